@@ -1,0 +1,1 @@
+"""The built-in channel plugins. They use only what `loopfuse.sdk` offers everyone."""

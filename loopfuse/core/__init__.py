@@ -1,0 +1,1 @@
+"""Facts, config, rules, stores and the dispatcher. Knows no platform."""

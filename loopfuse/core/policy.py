@@ -1,0 +1,48 @@
+"""The settings in force for one message, after all config levels are merged. Defaults are the built-ins."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """What the guard needs: `botLoopProtection`, and who counts as a bot."""
+
+    enabled: bool = True
+    max_events_per_window: int = 20
+    window_seconds: float = 60
+    cooldown_seconds: float = 60
+    max_bot_turns: int | None = 50  # None is off
+    max_stale_turns: int | None = 3  # None is off
+    exempt: frozenset[str] = frozenset()
+    dry_run: bool = False
+    notice: bool = False
+    bots: frozenset[str] = frozenset()
+    people: frozenset[str] = frozenset()
+
+    def is_bot(self, sender: str, flagged: bool) -> bool:
+        # `people` wins, because suppressing a person is the worse mistake.
+        return (flagged or sender in self.bots) and sender not in self.people
+
+
+@dataclass(frozen=True, slots=True)
+class ResponderSpec:
+    """Exactly one of `callable` and `url` is set."""
+
+    callable: str | None = None  # "module:function"
+    url: str | None = field(default=None, repr=False)  # may hold a secret
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    timeout_seconds: float = 120
+    folder: str | None = None  # of the config file: `callable`'s module may sit beside it
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What the dispatcher needs besides access."""
+
+    allow_bots: bool | Literal["mentions"] = False
+    require_mention: bool = True
+    responder: ResponderSpec | None = None

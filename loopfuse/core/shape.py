@@ -1,0 +1,36 @@
+"""What the core is told about a channel, so that it can read that channel's config."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+@dataclass(frozen=True, slots=True)
+class Rooms:
+    """Where a channel's rooms live in the config, and how its ids are spelled there."""
+
+    key: str = "groups"  # rooms are at <key>.<id>
+    parent_key: str | None = None  # if set, at <parent_key>.<parent id>.<key>.<id>
+    other_keys: tuple[str, ...] = ()  # other spellings of `key` that real configs use
+    id_pattern: str | None = None  # a room or parent key that does not match it in full is a name
+    prefix_pattern: str | None = None  # removed from the start of room keys and of user ids
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelShape:
+    rooms: Rooms = Rooms()
+    settings: type[BaseModel] | None = None  # the channel's own keys, such as credentials
+    credential_keys: tuple[str, ...] = ()  # any of these at channel level makes a default account
+    environment: Callable[[str], Mapping[str, str]] = field(default=lambda account: {})
+    """For an account id: config key -> the variable that supplies it when the config does not."""
+    open_by_default: bool = False
+    identifies_bots: bool = True
+
+
+ShapeLookup = Callable[[str], ChannelShape | None]
+"""A channel's shape by name, or None when no working plugin serves it. Never raises."""

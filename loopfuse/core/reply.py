@@ -20,6 +20,7 @@ class Reply:
             raise TypeError(f"Reply.text must be a string, not {type(self.text).__name__}")
         if not isinstance(self.mentions, tuple | list) or not all(isinstance(m, str) for m in self.mentions):
             raise TypeError("Reply.mentions must be a tuple or list of user ids, each a string")
+        object.__setattr__(self, "mentions", tuple(self.mentions))
 
 
 Responder = Callable[[Facts], Reply | str | Awaitable[Reply | str | None] | None]

@@ -1,0 +1,175 @@
+"""The path of a message: admission, guard, responder, reply."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from loopfuse.core import faults
+from loopfuse.core.admission import Admission, Outcome, whereabouts
+from loopfuse.core.facts import Facts
+from loopfuse.core.guard import Guard
+from loopfuse.core.queues import MAX_PER_CONVERSATION, Job, Queues
+from loopfuse.core.recent import Recent
+from loopfuse.core.reply import Reply, Responder, Send
+from loopfuse.core.responders import DEFAULT_TIMEOUT_SECONDS, ResponderError, Responders, ask
+from loopfuse.core.verdict import Verdict
+
+if TYPE_CHECKING:
+    from loopfuse.core.config import Config
+
+__all__ = ["Dispatcher", "Outcome"]
+
+log = logging.getLogger("loopfuse.dispatcher")
+
+_REMEMBERED_MESSAGES = 50_000
+_RESPONDERS_AT_ONCE = 500
+# Long enough to wait out a platform's rate limit; a send that hangs must not block its room for ever.
+_SEND_TIMEOUT_SECONDS = 600.0
+
+Watcher = Callable[[Facts, Outcome, Verdict | None], object]
+WatcherT = TypeVar("WatcherT", bound=Watcher)
+
+
+class Dispatcher:
+    """Takes messages from channels and answers those that it should. Use it from one event loop."""
+
+    def __init__(
+        self,
+        config: Config,
+        guard: Guard,
+        *,
+        responder: Responder | None = None,
+        queue_size: int = MAX_PER_CONVERSATION,
+    ) -> None:
+        self.config = config
+        self.guard = guard
+        self._fallback = responder
+        self._admission = Admission()
+        self._admitted = Recent(_REMEMBERED_MESSAGES)
+        self._queues = Queues(self._answer, queue_size)
+        self._responders = Responders()
+        self._responder_slots = asyncio.Semaphore(_RESPONDERS_AT_ONCE)
+        self._watchers: list[Watcher] = []
+        self._closing = False
+
+    def load_responders(self) -> None:
+        """Import every configured callable now, so that a mistake shows at start. Raises `ResponderError`."""
+        for spec in self.config.responders():
+            self._responders.load(spec)
+
+    def on_outcome(self, watcher: WatcherT) -> WatcherT:
+        """Call `watcher` for each message, and again if it is taken out of its queue."""
+        self._watchers.append(watcher)
+        return watcher
+
+    async def dispatch(self, facts: Facts, send: Send) -> Outcome:
+        """Take a message. Returns once it is queued or refused; `send` gets the reply later."""
+        from_bot = self.config.limits(facts).is_bot(facts.sender, facts.sender_is_bot)
+        refusal = self._admission.refusal(
+            self.config, facts, from_bot=from_bot, has_fallback=self._fallback is not None
+        )
+        if refusal is not None:
+            self.guard.observe(facts)
+            if refusal is Outcome.EDIT:
+                self._apply_edit(facts)
+            return self._report(facts, refusal)
+        # Only now, because one post can arrive twice with the mention in the second copy alone.
+        if facts.id and not self._admitted.add((facts.channel, facts.account, facts.conversation, facts.id)):
+            return self._report(facts, Outcome.DUPLICATE)
+
+        # On arrival, not when its turn comes: a queue would spread a burst out and hide it.
+        verdict = await self.guard.acheck(facts)
+        if not verdict.allowed:
+            if verdict.tripped:
+                self._drop_queued(facts, verdict)
+            return self._report(facts, Outcome.SUPPRESSED, verdict)
+        return self._enqueue(Job(facts, send, from_bot), verdict)
+
+    async def drain(self) -> None:
+        """Wait until every queued message has been answered."""
+        await self._queues.drain()
+
+    async def close(self, grace_seconds: float = 10.0) -> None:
+        """Finish the queued messages, for at most `grace_seconds`. No new bot message is taken meanwhile."""
+        self._closing = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(grace_seconds):
+                await self.drain()
+        for job in await self._queues.cancel():
+            self._shed(job, "loopfuse is stopping")
+        await self._responders.close()
+
+    def _enqueue(self, job: Job, verdict: Verdict) -> Outcome:
+        if self._closing and job.from_bot:
+            return self._shed(job, "loopfuse is stopping")
+        shed = self._queues.put(job)
+        if shed is not None:
+            self._shed(shed, "the queue is full")
+        return Outcome.SHED if shed is job else self._report(job.facts, Outcome.QUEUED, verdict)
+
+    def _shed(self, job: Job, why: str) -> Outcome:
+        level, whose = (logging.WARNING, "a bot's") if job.from_bot else (logging.ERROR, "a person's")
+        log.log(level, "dropped %s message %r from %s: %s", whose, job.facts.id, whereabouts(job.facts), why)
+        return self._report(job.facts, Outcome.SHED)
+
+    def _drop_queued(self, facts: Facts, verdict: Verdict) -> None:
+        for job in self._queues.waiting(facts):
+            if job.from_bot and (job.facts.sender, job.facts.receiver) == (facts.sender, facts.receiver):
+                self._queues.remove(job)
+                self._report(job.facts, Outcome.SUPPRESSED, replace(verdict, tripped=False))
+
+    def _apply_edit(self, edit: Facts) -> None:
+        for job in self._queues.waiting(edit):
+            if edit.id and (job.facts.id, job.facts.sender) == (edit.id, edit.sender):
+                job.facts = replace(job.facts, text=edit.text)
+
+    async def _answer(self, job: Job) -> None:
+        try:
+            async with self._responder_slots:
+                reply = await self._ask(job.facts)
+            if reply is not None:
+                await self._post(job, reply)
+        except ResponderError as error:
+            # Nothing goes to the chat: error notices are a common cause of loops.
+            log.error("the responder failed for %s: %s", whereabouts(job.facts), error)
+        except asyncio.CancelledError:
+            self._shed(job, "loopfuse is stopping")
+            raise
+        except Exception as error:
+            log.error("could not reply to %s: %s", whereabouts(job.facts), faults.describe(error))
+
+    async def _ask(self, facts: Facts) -> Reply | None:
+        spec = self.config.policy(facts).responder
+        # A copy, so that a responder that changes its argument cannot redirect the reply.
+        if spec is not None:
+            return await ask(self._responders.load(spec), replace(facts), spec.timeout_seconds)
+        if self._fallback is not None:
+            return await ask(self._fallback, replace(facts), DEFAULT_TIMEOUT_SECONDS)
+        return None
+
+    async def _post(self, job: Job, reply: Reply) -> None:
+        async with asyncio.timeout(_SEND_TIMEOUT_SECONDS):
+            posted = await job.send(job.facts, reply)
+        own = replace(
+            job.facts,
+            sender=job.facts.receiver,
+            sender_is_bot=True,
+            id=posted if isinstance(posted, str) else None,
+            text=reply.text,
+            mentioned=False,
+            timestamp=None,
+        )
+        self.guard.observe(own)
+
+    def _report(self, facts: Facts, outcome: Outcome, verdict: Verdict | None = None) -> Outcome:
+        for watcher in self._watchers:
+            try:
+                watcher(facts, outcome, verdict)
+            except Exception as error:
+                log.error("an on_outcome callback failed: %s", faults.describe(error))
+        return outcome

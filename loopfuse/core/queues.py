@@ -1,0 +1,95 @@
+"""Bounded queues: in order within a conversation, concurrent across conversations."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from loopfuse.core.facts import Facts
+from loopfuse.core.reply import Send
+
+MAX_PER_CONVERSATION = 1_000
+# For bots and for people each, so that bots in one room cannot crowd out a person in another.
+MAX_IN_ALL = 20_000
+
+_Key = tuple[str, str, str]
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    facts: Facts
+    send: Send
+    from_bot: bool
+
+
+class Queues:
+    """A conversation has a queue, and a task that works through it, only while it has jobs."""
+
+    def __init__(self, handle: Callable[[Job], Awaitable[None]], per_conversation: int) -> None:
+        self._handle = handle
+        self._per_conversation = per_conversation
+        self._queues: dict[_Key, deque[Job]] = {}
+        self._workers: set[asyncio.Task[None]] = set()
+        self._waiting = {True: 0, False: 0}  # by `from_bot`
+
+    def put(self, job: Job) -> Job | None:
+        """Queue a job. Returns the one that was shed for want of room, which may be `job` itself."""
+        if self._waiting[job.from_bot] >= MAX_IN_ALL:
+            return job
+        key = _key(job.facts)
+        queue = self._queues.get(key)
+        if queue is None:
+            queue = self._queues[key] = deque()
+            worker = asyncio.create_task(self._work(key, queue))
+            self._workers.add(worker)
+            worker.add_done_callback(self._workers.discard)
+        shed = None
+        if len(queue) >= self._per_conversation:
+            shed = None if job.from_bot else next((other for other in queue if other.from_bot), None)
+            if shed is None:
+                return job
+            queue.remove(shed)
+            self._waiting[True] -= 1
+        queue.append(job)
+        self._waiting[job.from_bot] += 1
+        return shed
+
+    def waiting(self, facts: Facts) -> list[Job]:
+        """The jobs not yet started in this message's conversation."""
+        return list(self._queues.get(_key(facts), ()))
+
+    def remove(self, job: Job) -> None:
+        self._queues[_key(job.facts)].remove(job)
+        self._waiting[job.from_bot] -= 1
+
+    async def drain(self) -> None:
+        while self._workers:
+            await asyncio.wait(self._workers)
+
+    async def cancel(self) -> list[Job]:
+        """Stop every worker, and return the jobs that were never started."""
+        left = [job for queue in self._queues.values() for job in queue]
+        for job in left:
+            self.remove(job)
+        for worker in self._workers:
+            worker.cancel()
+        await self.drain()
+        self._queues.clear()
+        return left
+
+    async def _work(self, key: _Key, queue: deque[Job]) -> None:
+        try:
+            while queue:
+                job = queue.popleft()
+                self._waiting[job.from_bot] -= 1
+                await self._handle(job)
+                # Two in-process bots that never wait for anything would otherwise hold the event loop.
+                await asyncio.sleep(0)
+        finally:
+            del self._queues[key]
+
+
+def _key(facts: Facts) -> _Key:
+    return facts.channel, facts.account, facts.conversation

@@ -2,7 +2,16 @@
 
 from loopfuse.core.facts import Facts
 from loopfuse.core.shape import Rooms
-from loopfuse.sdk.channel import Account, AccountError, Channel, Outgoing, SendError, Settings, Transport
+from loopfuse.sdk.channel import (
+    Account,
+    AccountError,
+    Channel,
+    Outgoing,
+    RetryError,
+    SendError,
+    Settings,
+    Transport,
+)
 
 __all__ = [
     "Account",
@@ -10,6 +19,7 @@ __all__ = [
     "Channel",
     "Facts",
     "Outgoing",
+    "RetryError",
     "Rooms",
     "SendError",
     "Settings",

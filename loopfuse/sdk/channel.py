@@ -35,6 +35,10 @@ class AccountError(Exception):
     """
 
 
+class RetryError(Exception):
+    """The connection failed, and may work later. Unlike other errors' text, this one's is logged."""
+
+
 class SendError(Exception):
     """A message could not be posted. The text is logged, so keep secrets and message text out of it."""
 
@@ -124,3 +128,7 @@ class Channel(ABC, Generic[SettingsT]):
     def measure(self, text: str) -> int:
         """The size of `text` as the platform counts it, after any escaping."""
         return len(text)
+
+    def measure_mention(self, user_id: str) -> int:
+        """The room that pinging `user_id` takes in a message. The default allows for `<@id> `."""
+        return self.measure(user_id) + 4

@@ -1,0 +1,170 @@
+"""Keeps every configured account connected, each apart from the others."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import random
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Self
+
+from loopfuse.core import faults
+from loopfuse.core.config import ConfigError
+from loopfuse.core.dispatcher import Dispatcher
+from loopfuse.sdk.account import AccountState, Health, SupervisedAccount
+from loopfuse.sdk.channel import AccountError, RetryError
+from loopfuse.sdk.discovery import Plugins, installed
+
+log = logging.getLogger("loopfuse.accounts")
+
+FIRST_DELAY_SECONDS = 1.0
+LONGEST_DELAY_SECONDS = 60.0
+# A connection that drops sooner than this does not reset the backoff, or a flapping server would be hammered.
+STEADY_SECONDS = 30.0
+_STOP_SECONDS = 5.0
+
+
+class Supervisor:
+    """Runs the accounts in `dispatcher.config`. After `stop`, `start` reads that config afresh.
+
+    It does not own the dispatcher: drain or close that before `stop`, so that replies in flight get out.
+    """
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        plugins: Plugins = installed,
+        *,
+        sleep: Callable[[float], Awaitable[object]] = asyncio.sleep,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.dispatcher = dispatcher
+        self.plugins = plugins
+        self._sleep = sleep
+        self._clock = clock
+        self._accounts: list[SupervisedAccount] = []
+        self._running: dict[SupervisedAccount, asyncio.Task[None]] = {}
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.stop()
+
+    def health(self) -> list[Health]:
+        return [account.health for account in self._accounts]
+
+    async def start(self) -> None:
+        """Set every enabled account going. Does not wait for them to connect, nor raise if some cannot."""
+        if self._running:
+            raise RuntimeError("the supervisor is already running; stop it first")
+        own_bots: defaultdict[str, set[str]] = defaultdict(set)
+        self._accounts = [
+            SupervisedAccount(config, self.dispatcher, own_bots[config.channel])
+            for config in self.dispatcher.config.accounts()
+        ]
+        ready = [account for account in self._accounts if self._prepare(account, own_bots[account.channel])]
+        self._running = {
+            account: asyncio.create_task(self._keep_running(account), name=account.name) for account in ready
+        }
+        await asyncio.sleep(0)
+
+    async def wait(self) -> None:
+        """Return once no account is left running. Cancelling this leaves them running."""
+        if self._running:
+            await asyncio.wait(self._running.values())
+
+    async def stop(self) -> None:
+        running, self._running = self._running, {}
+        await asyncio.gather(*(self._stop(account, task) for account, task in running.items()))
+
+    def _prepare(self, account: SupervisedAccount, own_bots: set[str]) -> bool:
+        plugin = self.plugins.get(account.channel)
+        channel = plugin.channel if plugin else None
+        try:
+            # Disabled accounts too: the same bot may be running in another process.
+            if channel is not None and (user_id := channel.user_id(account.config.configured)):
+                own_bots.add(user_id)
+            if not account.config.enabled:
+                return False
+            if (problem := self.plugins.problem(account.channel)) or channel is None:
+                raise AccountError(f"the channel {problem}")
+            account.build(channel)
+        except (AccountError, ConfigError) as error:
+            _fail(account, str(error))
+        except Exception as error:
+            _fail(account, f"its plugin raised {faults.describe(error)}")
+        return account.health.state is not AccountState.FAILED
+
+    async def _keep_running(self, account: SupervisedAccount) -> None:
+        delays = _backoff()
+        while True:
+            began = self._clock()
+            ending = await _run_once(account)
+            if isinstance(ending, AccountError):
+                _fail(account, str(ending))
+                return
+            if account.health.state is AccountState.CONNECTED and self._clock() - began >= STEADY_SECONDS:
+                delays = _backoff()
+            problem, delay = _explain(ending), next(delays)
+            account.enter(AccountState.RECONNECTING, problem)
+            log.warning("%s is not connected: %s; trying again in %.1f s", account.name, problem, delay)
+            await self._sleep(delay)
+
+    async def _stop(self, account: SupervisedAccount, task: asyncio.Task[None]) -> None:
+        task.cancel()
+        await asyncio.wait([task], timeout=_STOP_SECONDS)
+        try:
+            async with asyncio.timeout(_STOP_SECONDS):
+                await account.transport.close()
+        except Exception as error:
+            log.warning("%s did not close cleanly: %s", account.name, faults.describe(error))
+        if account.health.state is not AccountState.FAILED:
+            account.enter(AccountState.STOPPED)
+
+
+async def _run_once(account: SupervisedAccount) -> BaseException | None:
+    """What ended the transport's run. Raises only if the supervisor cancelled it."""
+    ending: BaseException | None = None
+    try:
+        await account.transport.run()
+    except* AccountError as group:  # a transport's TaskGroup wraps what it raises
+        ending = _first_leaf(group)
+    except* (Exception, SystemExit, asyncio.CancelledError) as group:
+        ending = ending or _first_leaf(group)
+    # Libraries both swallow cancellations and leak ones of their own, so the exception does not tell.
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+    return ending
+
+
+def _first_leaf(error: BaseException) -> BaseException:
+    return _first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _explain(ending: BaseException | None) -> str:
+    if ending is None:
+        return "the connection ended"
+    if isinstance(ending, RetryError):
+        return str(ending)
+    # Any other text is a library's, and may quote a URL with a token in it.
+    if isinstance(ending, ConnectionError) and ending.errno:
+        return os.strerror(ending.errno)
+    return faults.describe(ending)
+
+
+def _fail(account: SupervisedAccount, problem: str) -> None:
+    account.enter(AccountState.FAILED, problem)
+    log.error("%s stopped: %s", account.name, problem)
+
+
+def _backoff() -> Iterator[float]:
+    delay = FIRST_DELAY_SECONDS
+    while True:
+        # Jitter, so that accounts that lost one server together do not all return together.
+        yield delay * random.uniform(0.75, 1)
+        delay = min(delay * 2, LONGEST_DELAY_SECONDS)

@@ -1,0 +1,63 @@
+"""The `loopfuse` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from cyclopts import App, Parameter
+
+from loopfuse.cli.config import app as config_app
+
+app = App(
+    name="loopfuse",
+    help="A fuse for chat bots: stops them answering each other for ever.",
+    default_parameter=Parameter(negative=()),
+)
+app.command(config_app, name="config")
+
+
+@app.command
+def demo(*, fast: bool = False) -> None:
+    """Watch two bots loop, and the guard stop them. Needs no account and no network.
+
+    Parameters
+    ----------
+    fast
+        Leave out the pauses.
+    """
+    from loopfuse.cli.demo import play
+
+    play(fast=fast)
+
+
+@app.command
+def run(
+    config: Path,
+    /,
+    *,
+    library_logs: bool = False,
+) -> int:
+    """Run every account in a config file, until Ctrl-C or SIGTERM.
+
+    Parameters
+    ----------
+    config
+        The JSON5 config file.
+    library_logs
+        Show what other libraries log, in full. It may hold tokens and message text.
+    """
+    from loopfuse.cli.run import serve
+
+    return serve(config, library_logs=library_logs)
+
+
+@app.command
+def channels() -> None:
+    """List the installed channel plugins, and whether each is ready."""
+    from loopfuse.cli.channels import list_channels
+
+    list_channels()
+
+
+def main() -> None:
+    app()

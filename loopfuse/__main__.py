@@ -1,0 +1,3 @@
+from loopfuse.cli import main
+
+main()

@@ -41,6 +41,7 @@ class Pair:
         self.limits = limits
         if at < self.cooldown_ends:
             return suppress(Reason.PAIR_WINDOW, self.cooldown_ends - at, limits)
+        self.held_until = 0.0
         self.expires = now + limits.window_seconds + _REDELIVERY_SECONDS
         if slide(self.times, at, limits.window_seconds) < limits.max_events_per_window:
             self.times.append(at)
@@ -57,7 +58,8 @@ class Pair:
         return suppress(Reason.PAIR_WINDOW, left, limits) if left else ALLOWED
 
     def cooldown_left(self, now: float) -> float:
-        return max(0.0, self.cooldown_ends - max(now, self.latest))
+        # By the guard's clock, so that a stop shows and can be released when the platform's runs behind.
+        return max(0.0, self.held_until - now)
 
     def recall(self, mark: bytes) -> Verdict:
         """The verdict that a message in `marks` got."""

@@ -1,0 +1,81 @@
+"""The top-level blocks beside `channels`."""
+
+from __future__ import annotations
+
+from ipaddress import ip_network
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+
+from loopfuse.core.config.keys import Block, ClosedBlock, Count, Flag, is_url, must_be
+from loopfuse.core.config.secrets import is_reference
+
+
+def _text_or_reference(value: Any) -> Any:
+    if not (isinstance(value, str) or is_reference(value)):
+        raise ValueError('must be a string, or a reference such as { source: "env", id: "NAME" }')
+    return value
+
+
+def _store_url(url: SecretStr) -> SecretStr:
+    if not is_url(url.get_secret_value(), "redis", "rediss", "valkey", "valkeys"):
+        raise ValueError("must be a redis://, rediss:// or valkey:// address")
+    return url
+
+
+def _network(text: str) -> str:
+    ip_network(text, strict=False)
+    return text
+
+
+def _hooks_path(path: str) -> str:
+    if not path.strip("/ "):
+        raise ValueError('must name a path below the root, such as "/hooks"')
+    return "/" + path.strip("/ ")
+
+
+# Kept as written, so that a program that starts no gateway needs none of its secrets.
+# `Config.resolve_secret` gives the value.
+Unresolved = Annotated[SecretStr | dict[str, Any] | None, BeforeValidator(_text_or_reference)]
+UNRESOLVED_KEYS = ("token", "password")
+
+
+class Store(ClosedBlock):
+    url: Annotated[SecretStr, AfterValidator(_store_url)] | None = None
+
+
+class RateLimit(ClosedBlock):
+    max_attempts: Count = 10
+    window_ms: Count = 60_000
+    lockout_ms: Count = 300_000
+    exempt_loopback: Flag = True
+
+
+class Auth(Block):
+    mode: Literal["token", "password", "none", "trusted-proxy"] | None = None
+    token: Unresolved = Field(default=None, repr=False)
+    password: Unresolved = Field(default=None, repr=False)
+    rate_limit: RateLimit = Field(default_factory=RateLimit)
+
+
+class Gateway(Block):
+    port: Annotated[Count, Field(le=65535), must_be("a port number from 1 to 65535")] = 18789
+    bind: Literal["loopback", "lan", "tailnet", "custom", "auto"] = "loopback"
+    custom_bind_host: str | None = None
+    auth: Auth = Field(default_factory=Auth)
+    trusted_proxies: tuple[
+        Annotated[str, AfterValidator(_network), must_be("an IP address or CIDR")], ...
+    ] = ()
+    allow_real_ip_fallback: Flag = False
+
+
+class Hooks(Block):
+    enabled: Flag = False
+    token: Unresolved = Field(default=None, repr=False)
+    path: Annotated[str, AfterValidator(_hooks_path)] = "/hooks"
+
+    @model_validator(mode="after")
+    def _has_token(self) -> Hooks:
+        if self.enabled and not self.token:
+            raise ValueError("enabled hooks need a token; set hooks.token")
+        return self

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from cyclopts import App, Parameter
 
-from loopfuse.cli.config import app as config_app
-
 app = App(
     name="loopfuse",
     help="A fuse for chat bots: stops them answering each other for ever.",
     default_parameter=Parameter(negative=()),
 )
-app.command(config_app, name="config")
+app.command(
+    "loopfuse.cli.config:app", name="config", help="Check a config file, explain it, or print its schema."
+)
 
 
 @app.command

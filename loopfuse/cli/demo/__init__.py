@@ -1,0 +1,26 @@
+"""`loopfuse demo`: scripted bots and people, and the real channel, dispatcher and guard."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import logging
+import sys
+
+from loopfuse.cli.demo.scenes import SCENES
+from loopfuse.cli.demo.screen import Screen
+
+
+def play(*, fast: bool) -> None:
+    # The screen tells of each trip, so the guard's warning would only repeat it.
+    logging.basicConfig(level=logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    asyncio.run(_play(Screen(), pace=0.0 if fast else 1.0))
+
+
+async def _play(screen: Screen, pace: float) -> None:
+    screen.opening()
+    for scene in SCENES:
+        await scene(screen, pace)
+    screen.closing()

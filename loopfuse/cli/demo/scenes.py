@@ -1,0 +1,42 @@
+"""The demo's scripts. Only the words are scripted: when a loop stops is up to the guard."""
+
+from __future__ import annotations
+
+import itertools
+
+from loopfuse.cli.demo.screen import Screen
+from loopfuse.cli.demo.stage import Stage
+from loopfuse.core.facts import Facts
+from loopfuse.core.reply import Reply
+
+
+async def ticket_storm(screen: Screen, pace: float) -> None:
+    """A ticket bot and an out-of-office bot set each other off."""
+    tickets = itertools.count(101)
+    budget = 5
+
+    def helpdesk(heard: Facts) -> Reply:
+        if "status" in (heard.text or ""):
+            return Reply("Still here. Your printer is next in line.", (heard.sender,))
+        return Reply(f"Ticket #{next(tickets)} opened. Can you take it?", ("autoreply",))
+
+    def autoreply(heard: Facts) -> Reply:
+        subject = (heard.text or "").partition(".")[0]
+        return Reply(f"Re: {subject}. I am away today.", (heard.sender,))
+
+    bots = {"helpdesk": helpdesk, "autoreply": autoreply}
+    screen.title("A fast loop", f"here each bot may answer the other {budget} times a minute")
+    async with Stage(screen, pace, bots, {"maxEventsPerWindow": budget, "maxStaleTurns": False}) as stage:
+        await stage.pause()
+        await stage.ask("maya", "helpdesk", "The printer is jammed again.")
+        await stage.pause(3)
+        screen.title("During the cooldown", "people are never stopped")
+        await stage.ask("maya", "helpdesk", "What is the status?")
+        await stage.pause()
+        turns, to_maya = sum(stage.answered[bot] for bot in bots), stage.answered["maya"]
+        screen.conclusion(
+            f"Stopped after {turns} bot-to-bot answers. maya asked twice and got {to_maya} answers."
+        )
+
+
+SCENES = (ticket_storm,)

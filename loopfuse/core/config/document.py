@@ -116,16 +116,20 @@ def _syntax_error(text: str, offset: int) -> str:
     """Place and likely cause. The line is not quoted, since it may hold a secret."""
     before, rest = text[:offset], text[offset:]
     lines = re.split(r"\r\n?|\n", before)
+    # The parser may stop one character into the word that it cannot read.
+    word = re.split(r"[\s{,]", lines[-1])[-1] + re.split(r"[\s{,]", rest, maxsplit=1)[0]
     if not text.strip():
         return "is empty; write {} for the built-in settings"
     if not rest.strip():
         fix = "the file ends too early; close every brace, bracket, quote and comment"
-    elif rest[0] in "“”‘’":
+    elif re.search("[“”‘’]", word):
         fix = "replace the curly quotes with straight ones"
-    elif rest[0] == "#":
-        fix = "start a comment with //, and put a key that starts with # in quotes"
-    elif re.match(r"[^\s\"'{}\[\],:]+\s*:", rest) and not re.match(r"[A-Za-z_$]", rest):
+    elif re.fullmatch(r"[^\"']+:", word) and not word[:-1].lstrip("$").isidentifier():
         fix = 'put the key in quotes, as in "123": {}'
+    elif word.startswith("#"):
+        fix = "start a comment with //"
+    elif "{" not in before or rest.startswith("```"):
+        fix = "remove what stands outside the outer braces, or add them if they are missing"
     elif rest[0] in "\r\n":
         fix = "close the quote on this line"
     else:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from loopfuse.core.config.channels import Channel, Entry
+from loopfuse.core.config.channels import Channel, Entry, Key
 from loopfuse.core.config.ids import ANY
 from loopfuse.core.config.keys import LoopProtection
 from loopfuse.core.config.levels import PROTECTION, Level, Setting
@@ -76,23 +76,41 @@ class _TableBuilder:
         self._guilds: dict[str, list[Level]] = defaultdict(list)
         self._rooms: dict[str, dict[str, list[Level]]] = defaultdict(dict)
         self._unmatched: dict[str, list[Level]] = defaultdict(list)
-        self._lists_rooms: set[str] = set()
-        for entry in channel.entries(account):
-            self._file(entry, names)
+        self._unmatched_guilds: list[Level] = []
+        self._names = names
+        # From every entry: a guild whose rooms are all another account's is not thereby open to this one.
+        self._lists_rooms = {
+            self._parent_id(entry)
+            for section in channel.sections(account)
+            for entry in section.entries
+            if entry.room
+        }
+        self._entries = channel.entries(account)
+        for entry in self._entries:
+            self._file(entry)
 
-    def _file(self, entry: Entry, names: Mapping[str, str]) -> None:
-        parent = names.get(entry.parent.text) if entry.parent.is_name else entry.parent.text
+    def _parent_id(self, entry: Entry) -> str | None:
+        return self._names.get(entry.parent.text) if entry.parent.is_name else entry.parent.text
+
+    def _file(self, entry: Entry) -> None:
+        parent = self._parent_id(entry)
         if entry.room is None:
-            (self._guilds[parent] if parent else self._unmatched[ANY]).append(entry.level)
+            (self._guilds[parent] if parent else self._unmatched_guilds).append(entry.level)
             return
-        room = names.get(entry.name) if entry.name else entry.room.text
+        room = self._names.get(entry.name) if entry.name else entry.room.text
         if parent:
-            self._lists_rooms.add(parent)
-        if room is None or (room == ANY and parent is None):
-            self._unmatched[parent or ANY].append(entry.level)
+            (self._rooms[parent].setdefault(room, []) if room else self._unmatched[parent]).append(
+                entry.level
+            )
+        elif room and room != ANY:
+            # The room's id shows that this is the named guild, so that guild's settings hold here already.
+            wider = [other for other in self._entries if other.parent == entry.parent]
+            levels = [
+                other.level for key in (entry.room, Key(ANY), None) for other in wider if other.room == key
+            ]
+            self._rooms[ANY][room] = [*levels, *self._rooms[ANY].get(room, ())]
         else:
-            # A room's id is enough to find it while its guild is known only by name.
-            self._rooms[parent or ANY].setdefault(room, []).append(entry.level)
+            self._unmatched_guilds.append(entry.level)
 
     def build(self) -> AccountTable:
         direct = self._merge(())
@@ -120,11 +138,11 @@ class _TableBuilder:
                 by_id[room] += levels
         by_id.pop(ANY, None)
         covers_all = bool(self._guilds[parent]) and parent not in self._lists_rooms
-        other_room = self._merge(
-            shared,
-            listed=covers_all or ANY in self._rooms[parent],
-            unmatched=tuple(level for key in parents for level in self._unmatched[key]),
-        )
+        unmatched = [level for key in parents for level in self._unmatched[key]]
+        if parent == ANY:
+            unmatched += self._unmatched_guilds
+        listed = covers_all or ANY in self._rooms[parent]
+        other_room = self._merge(shared, listed=listed, unmatched=tuple(unmatched))
         rooms = {room: self._merge(shared, own=tuple(own), listed=True) for room, own in by_id.items()}
         return Scope(rooms, other_room, direct)
 

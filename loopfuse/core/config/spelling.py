@@ -7,13 +7,13 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from functools import lru_cache
 
-# Keys that OpenClaw 2026.9 accepts on the channels that plugins are likely to serve. Some resemble ours or
-# a plugin's, and none is a typo.
+# Keys that OpenClaw 2026.9 accepts on its main channels, and those of its other channels that resemble
+# ours. None is a typo, however near it comes to a key of ours or of a plugin.
 _OPENCLAW_KEYS = """
-    accessToken ackReaction ackReactionScope actions activities activity activityType activityUrl
-    agentComponents allowPrivateNetwork apiRoot appPrincipal appToken applicationId audience
-    audienceType autoJoin autoJoinAllowlist autoPresence autoTopicLabel avatarUrl botToken botUser
-    capabilities channels commands configWrites contextVisibility customCommands
+    accessToken accountSid accountUuid ackReaction ackReactionScope actions activities activity
+    activityType activityUrl agentComponents allowPrivateNetwork apiRoot appPrincipal appToken
+    applicationId audience audienceType autoJoin autoJoinAllowlist autoPresence autoTopicLabel avatarUrl
+    botToken botUser capabilities channels commands configWrites contextVisibility customCommands
     dangerouslyAllowNameMatching defaultAccount defaultTo deviceId deviceName direct dmHistoryLimit dms
     encryption errorPolicy execApprovals groupSenderAllowFrom groups guilds healthMonitor
     heartbeatVisibility historyLimit homeserver implicitMentions inboundWorker initialSyncLimit intents

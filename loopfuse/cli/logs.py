@@ -24,6 +24,8 @@ class PrivateHandler(logging.StreamHandler):  # type: ignore[type-arg]
 
     def emit(self, record: logging.LogRecord) -> None:
         if self._library_logs:
+            if (cause := getattr(record, "cause", None)) is not None:
+                record.exc_info = (type(cause), cause, cause.__traceback__)
             super().emit(record)
         elif record.name.partition(".")[0] in self._trusted:
             try:

@@ -32,10 +32,8 @@ def serve(path: Path, *, library_logs: bool) -> int:
         dispatcher = Dispatcher(config)
         dispatcher.load_responders()
     except (ConfigError, ResponderError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        log.error("%s", error, extra={"cause": getattr(error, "cause", None)})
         return 1
-    for warning in config.warnings:
-        log.warning("%s", warning)
     for name in config.unserved:
         log.warning("channel %r is not run: it %s", name, installed.problem(name))
     if not any(account.enabled for account in config.accounts()):

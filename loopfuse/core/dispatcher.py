@@ -15,7 +15,7 @@ from loopfuse.core.facts import Facts
 from loopfuse.core.guard import Guard
 from loopfuse.core.queues import MAX_PER_CONVERSATION, Job, Queues
 from loopfuse.core.recent import Recent
-from loopfuse.core.reply import Reply, Responder, Send
+from loopfuse.core.reply import Reply, Responder, Send, SendError
 from loopfuse.core.responders import DEFAULT_TIMEOUT_SECONDS, ResponderError, Responders, ask
 from loopfuse.core.verdict import Verdict
 
@@ -136,7 +136,11 @@ class Dispatcher:
                 await self._post(job, reply)
         except ResponderError as error:
             # Nothing goes to the chat: error notices are a common cause of loops.
-            log.error("the responder failed for %s: %s", whereabouts(job.facts), error)
+            log.error(
+                "the responder failed for %s: %s", whereabouts(job.facts), error, extra={"cause": error.cause}
+            )
+        except SendError as error:
+            log.error("could not reply to %s: %s", whereabouts(job.facts), error)
         except asyncio.CancelledError:
             self._shed(job, "loopfuse is stopping")
             raise

@@ -28,3 +28,7 @@ Responder = Callable[[Facts], Reply | str | Awaitable[Reply | str | None] | None
 
 Send = Callable[[Facts, Reply], Awaitable[str | None]]
 """Posts a reply where the given message was said. Returns the platform's id for it, if there is one."""
+
+
+class SendError(Exception):
+    """A message could not be posted. The text is logged, so keep secrets and message text out of it."""

@@ -28,6 +28,10 @@ DEFAULT_TIMEOUT_SECONDS = ResponderSpec().timeout_seconds
 class ResponderError(Exception):
     """A responder could not be loaded or gave no usable answer. The text is safe to log."""
 
+    def __init__(self, message: str, cause: BaseException | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause  # not chained, so that its text is printed only on request
+
 
 class Responders:
     """Turns `responder` blocks into callables, and holds the HTTP session that they share."""
@@ -95,7 +99,7 @@ async def ask(responder: Responder, facts: Facts, timeout_seconds: float) -> Rep
             raise ResponderError(
                 f"it gave no answer in {timeout_seconds:g} s (responder.timeoutSeconds)"
             ) from None
-        raise ResponderError(f"it raised {faults.describe(error)}") from None
+        raise ResponderError(f"it raised {faults.describe(error)}", error) from None
     if isinstance(answer, str):
         answer = Reply(answer)
     if not isinstance(answer, Reply | None):
@@ -112,7 +116,7 @@ async def _in_thread(responder: Responder, facts: Facts) -> object:
         try:
             future.set_result(responder(facts))
         except BaseException as error:
-            future.set_exception(ResponderError(f"it raised {faults.describe(error)}"))
+            future.set_exception(ResponderError(f"it raised {faults.describe(error)}", error))
 
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=(call,), name="loopfuse-responder", daemon=True).start()
@@ -126,12 +130,13 @@ def _import_callable(name: str, folder: str | None) -> Responder:
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, SyntaxError) as error:
-        raise ResponderError(
-            f"responder {name!r} could not be loaded: {error}. "
-            "Install its module, or put it beside the config file"
-        ) from None
+        module = sys.modules.get(name.partition(":")[0])
+        advice = "Install its module, or put it beside the config file"
+        if module is not None:
+            advice = f"The module of that name is {getattr(module, '__file__', 'built in')}"
+        raise ResponderError(f"responder {name!r} could not be loaded: {error}. {advice}") from None
     except (Exception, SystemExit) as error:
-        raise ResponderError(f"importing responder {name!r} raised {faults.describe(error)}") from None
+        raise ResponderError(f"importing responder {name!r} raised {faults.describe(error)}", error) from None
     if not callable(found):
         raise ResponderError(f"responder {name!r} is a {type(found).__name__}; name a function")
     return cast(Responder, found)

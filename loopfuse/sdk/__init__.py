@@ -1,6 +1,7 @@
 """What a channel author imports."""
 
 from loopfuse.core.facts import Facts
+from loopfuse.core.reply import SendError
 from loopfuse.core.shape import Rooms
 from loopfuse.sdk.channel import (
     Account,
@@ -8,7 +9,6 @@ from loopfuse.sdk.channel import (
     Channel,
     Outgoing,
     RetryError,
-    SendError,
     Settings,
     Transport,
 )

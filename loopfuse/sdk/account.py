@@ -16,7 +16,7 @@ from loopfuse.core.config import AccountConfig
 from loopfuse.core.dispatcher import Dispatcher
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply
-from loopfuse.sdk.channel import Channel, SendError, Settings, Transport
+from loopfuse.sdk.channel import Channel, Settings, Transport
 from loopfuse.sdk.splitting import outgoing_parts
 from loopfuse.sdk.state import state_dir
 
@@ -99,9 +99,5 @@ class SupervisedAccount:
 
     async def send(self, to: Facts, reply: Reply) -> str | None:
         """Post `reply` in as many parts as it needs, and return the id of the first."""
-        try:
-            ids = [await self.transport.send(part) for part in outgoing_parts(self.plugin, to, reply)]
-        except SendError as error:
-            log.error("%s could not post in %r: %s", self.name, to.conversation, error)
-            raise
+        ids = [await self.transport.send(part) for part in outgoing_parts(self.plugin, to, reply)]
         return ids[0] if ids else None

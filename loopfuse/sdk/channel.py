@@ -39,10 +39,6 @@ class RetryError(Exception):
     """The connection failed, and may work later. Unlike other errors' text, this one's is logged."""
 
 
-class SendError(Exception):
-    """A message could not be posted. The text is logged, so keep secrets and message text out of it."""
-
-
 @dataclass(frozen=True, slots=True)
 class Outgoing:
     """One message to post, already within the channel's size limit."""

@@ -11,8 +11,8 @@ from typing import Any
 from uuid import uuid4
 
 from loopfuse.core.facts import Facts
-from loopfuse.core.reply import Reply
-from loopfuse.sdk.channel import Channel, Outgoing, SendError
+from loopfuse.core.reply import Reply, SendError
+from loopfuse.sdk.channel import Channel, Outgoing
 
 logger = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -15,12 +16,14 @@ from loopfuse.core.queues import MAX_PER_CONVERSATION
 from loopfuse.core.reply import Responder
 from loopfuse.sdk.discovery import installed
 
+log = logging.getLogger("loopfuse.config")
+
 ConfigSource: TypeAlias = Config | str | os.PathLike[str] | Mapping[str, Any] | None
 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
     """Read a JSON5 config file. Raises `ConfigError`, naming the file, the key and the fix."""
-    return read_config(Path(path), installed.shape)
+    return _with_warnings(read_config(Path(path), installed.shape))
 
 
 def as_config(source: ConfigSource) -> Config:
@@ -29,8 +32,14 @@ def as_config(source: ConfigSource) -> Config:
     if isinstance(source, str | os.PathLike):
         return load_config(source)
     if source is None or isinstance(source, Mapping):
-        return Config.from_mapping(source or {}, installed.shape)
+        return _with_warnings(Config.from_mapping(source or {}, installed.shape))
     raise TypeError(f"config must be a loaded config, a path or a mapping, not {type(source).__name__}")
+
+
+def _with_warnings(config: Config) -> Config:
+    for warning in config.warnings:
+        log.warning("%s", warning)
+    return config
 
 
 class Guard(core_guard.Guard):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from pathlib import Path
 
 from cyclopts import App, Parameter
@@ -60,4 +62,12 @@ def channels() -> None:
 
 
 def main() -> None:
-    app()
+    try:
+        try:
+            app()
+        finally:
+            print(end="", flush=True)  # now, while a closed pipe can still be caught
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python flushes again on exit, so give that a sink.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)  # what a shell reports for SIGPIPE

@@ -32,7 +32,7 @@ def check(file: Path, /) -> int:
 
     if (config := _load(file)) is None:
         return 1
-    _report("warning", (*config.warnings, *_idle_channels(config)))
+    _report("warning", (*config.warnings, *config.unmatched, *_idle_channels(config)))
     errors: list[str] = []
     for account in config.accounts():
         try:
@@ -75,7 +75,7 @@ def explain(
     """
     if (config := _load(file)) is None:
         return 1
-    _report("warning", (*config.warnings, *_unknown_names(config, channel, account)))
+    _report("warning", (*config.warnings, *config.unmatched, *_unknown_names(config, channel, account)))
     rows = [("KEY", "VALUE", "LEVEL", "SET AT")]
     for item in config.explain(channel, account, conversation, parent, is_direct=direct):
         source = f"{_shown(item.file, config)}: {item.path}" if item.file else ""
@@ -141,8 +141,7 @@ def _idle_channels(config: Config) -> Iterator[str]:
 
 
 def _unknown_names(config: Config, channel: str, account: str) -> Iterator[str]:
-    accounts = [known.id for known in config.accounts() if known.channel == channel]
     if channel not in config.channels():
         yield f"the config has no channel {channel!r}, so only channels.defaults applies"
-    elif accounts and account not in accounts:
+    elif account not in (accounts := config.account_names(channel)):
         yield f"channel {channel!r} has no account {account!r}; it has {', '.join(map(repr, accounts))}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -19,6 +20,12 @@ class Rooms:
     other_keys: tuple[str, ...] = ()  # other spellings of `key` that real configs use
     id_pattern: str | None = None  # a room or parent key that does not match it in full is a name
     prefix_pattern: str | None = None  # removed from the start of room keys and of user ids
+    user_pattern: str | None = None  # an entry of `bots`, `people` or `exempt` must match it in full
+    user_example: str | None = None  # a user id, for the error when an entry does not
+    allow_from_covers_rooms: bool = False  # `allowFrom` stands in for an unset `groupAllowFrom`
+
+    def could_be_user(self, text: str) -> bool:
+        return self.user_pattern is None or re.fullmatch(self.user_pattern, text) is not None
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,25 +14,28 @@ class TokenSettings(Settings):
     token: SecretStr
 
 
+DISCORD_ROOMS = Rooms(
+    key="channels", parent_key="guilds", id_pattern=r"\d+", prefix_pattern="discord:|user:|channel:"
+)
+# Enterprise Grid writes "team:T1:channel:C1" and "team:T1:user:U1".
+SLACK_ROOMS = Rooms(
+    key="channels", id_pattern="[CDG][A-Z0-9]+", prefix_pattern="slack:|team:T[A-Z0-9]+:|user:|channel:"
+)
+GOOGLE_CHAT_ROOMS = Rooms(key="groups", id_pattern=r"spaces/[\w-]+", prefix_pattern="googlechat:")
+TELEGRAM_ROOMS = Rooms(
+    key="groups", id_pattern=r"-?\d+", prefix_pattern="telegram:|tg:", allow_from_covers_rooms=True
+)
+
 LAYOUTS = {
     "discord": ChannelShape(
-        Rooms(
-            key="channels", parent_key="guilds", id_pattern=r"\d+", prefix_pattern="discord:|user:|channel:"
-        ),
+        DISCORD_ROOMS,
         settings=TokenSettings,
         credential_keys=("token",),
         environment=lambda account: {"token": "DISCORD_BOT_TOKEN"} if account == "default" else {},
     ),
-    "slack": ChannelShape(
-        Rooms(key="channels", id_pattern="[CDG][A-Z0-9]+", prefix_pattern="slack:|user:|channel:"),
-        credential_keys=("botToken", "appToken"),
-    ),
-    "googlechat": ChannelShape(
-        Rooms(id_pattern=r"spaces/[\w-]+", prefix_pattern="googlechat:"), credential_keys=("serviceAccount",)
-    ),
-    "telegram": ChannelShape(
-        Rooms(id_pattern=r"-?\d+", prefix_pattern="telegram:|tg:"), credential_keys=("botToken",)
-    ),
+    "slack": ChannelShape(SLACK_ROOMS, credential_keys=("botToken", "appToken")),
+    "googlechat": ChannelShape(GOOGLE_CHAT_ROOMS, credential_keys=("serviceAccount",)),
+    "telegram": ChannelShape(TELEGRAM_ROOMS, credential_keys=("botToken",)),
     "sms": ChannelShape(identifies_bots=False),
 }
 

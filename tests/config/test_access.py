@@ -153,11 +153,12 @@ def test_a_group_that_cannot_be_expanded_admits_nobody(groups):
 def test_a_named_room_is_unmatched_until_its_account_resolves_it():
     config = channel("matrix", groups={"#ops:x": budget(2), "!b": {}}, accounts={"a": {}, "b": {}})
     assert config.accounts()[0].named_rooms == ("#ops:x",)
-    assert 'groups."#ops:x": is a name' in config.warnings[0]
+    assert 'groups."#ops:x": is a name' in config.unmatched[0]
+    assert config.warnings == ()
     assert not admitted(config, "matrix", "!ops", "a")
 
     config.resolve_room("matrix", "a", "#ops:x", "!ops")
-    assert config.warnings == ()
+    assert config.unmatched == ()
     assert config.limits(facts("matrix", "!ops", "a")).max_events_per_window == 2
     assert [admitted(config, "matrix", "!ops", account) for account in "ab"] == [True, False]
 
@@ -185,3 +186,26 @@ def test_a_room_by_id_keeps_the_restriction_of_its_named_guild():
     config = channel("discord", guilds={"home": {"users": ["A"], "channels": {"2": {}}}, "7": {}})
     assert [admitted(config, "discord", "2", parent="1", sender=sender) for sender in "AX"] == [True, False]
     assert admitted(config, "discord", "8", parent="7", sender="X")
+
+
+@pytest.mark.parametrize(
+    ("block", "room", "senders"),
+    [
+        ({}, {}, "1"),
+        ({"groupAllowFrom": [2]}, {}, "2"),
+        ({}, {"allowFrom": [2]}, "2"),
+        ({}, {"groupPolicy": "open"}, "12"),
+        ({"groupPolicy": "open", "allowlistOnly": True}, {}, "1"),
+    ],
+)
+def test_telegram_room_senders_fall_back_to_allow_from(block, room, senders):
+    config = channel("telegram", allowFrom=["tg:1"], groups={"-5": room}, **block)
+    assert "".join(s for s in "12" if admitted(config, "telegram", "-5", sender=s)) == senders
+    assert [admitted(config, "telegram", "9", sender=s, is_direct=True) for s in "12"] == [True, False]
+
+
+def test_slack_grid_keys_read_as_ids():
+    config = channel("slack", channels={"team:T1:channel:C1": {**budget(2), "users": ["team:T1:user:U1"]}})
+    assert config.unmatched == ()
+    assert config.limits(facts("slack", "C1", parent="T1")).max_events_per_window == 2
+    assert [admitted(config, "slack", "C1", sender=s, parent="T1") for s in ("U1", "U2")] == [True, False]

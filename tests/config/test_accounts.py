@@ -4,7 +4,7 @@ import traceback
 import pytest
 from pydantic import field_validator
 
-from loopfuse import ConfigError
+from loopfuse import ConfigError, Dispatcher
 from loopfuse.core.config import Config, read_config
 from loopfuse.core.shape import ChannelShape
 from loopfuse.sdk import Settings
@@ -190,3 +190,33 @@ def test_nothing_printable_holds_a_secret():
     )
     shown = [config, config.accounts(), config.responders(), config.store, config.gateway.model_dump()]
     assert SECRET not in repr([*shown, config.explain("discord", "default", "1")])
+
+
+@pytest.mark.parametrize("env", [{"T": "file"}, {"vars": {"T": "file"}, "shellEnv": {"enabled": True}}])
+@pytest.mark.parametrize("token", ["${T}", {"source": "env", "id": "T"}])
+def test_the_env_block_supplies_what_the_environment_does_not(env, token):
+    assert [token_of(token, real, env=env) for real in ({}, {"T": ""}, {"T": "real"})] == [
+        "file",
+        "file",
+        "real",
+    ]
+
+
+def test_the_env_block_supplies_a_plugins_own_variable():
+    assert token_of(None, {"REAL": "t"}, env={"DISCORD_BOT_TOKEN": "${REAL}"}) == "t"
+
+
+def test_a_variable_that_only_quotes_itself_is_unset():
+    with pytest.raises(ConfigError, match="variable T is unset"):
+        token_of("${T}", env={"T": "${T}"})
+
+
+@pytest.mark.parametrize("off", [False, "${OFF}"])
+@pytest.mark.parametrize("responder", [{"callable": "no_such_module:f"}, {"url": "http://h/${UNSET}"}])
+def test_a_disabled_accounts_responder_is_ignored(off, responder):
+    broken, working = {"responder": responder}, {"responder": {"callable": "json:dumps"}}
+    disabled = {"enabled": off, **broken, "groups": {"r": broken}}
+    local = {"accounts": {"old": disabled, "new": working}, "groups": {"r": {"account": "old", **broken}}}
+    config = load({"OFF": "false"}, channels={"local": local, "matrix": disabled})
+    assert [spec.callable for spec in config.responders()] == ["json:dumps"]
+    Dispatcher(config).load_responders()

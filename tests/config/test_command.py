@@ -33,7 +33,7 @@ def test_every_sample_is_valid_and_its_responders_load(loopfuse, monkeypatch, sa
     monkeypatch.setattr(sys, "path", list(sys.path))
     status, out, err = loopfuse("check", sample)
     assert (status, out.splitlines()[-1]) == (0, f"{sample} is valid"), err
-    assert load_config(sample).warnings == ()
+    assert load_config(sample).warnings == load_config(sample).unmatched == ()
     Dispatcher(sample).load_responders()
     jsonschema.validate(json5.loads(sample.read_text()), json.loads(loopfuse("schema")[1]))
 
@@ -94,3 +94,29 @@ def test_the_installed_command_fails_on_an_unset_secret():
     )
     assert (done.returncode, done.stdout) == (1, "account matrix/reviewer: ok\n")
     assert "accounts.planner.accessToken: the environment variable PLANNER_TOKEN is unset" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["matrix", "mine"])
+def test_explain_warns_of_an_unknown_account_where_none_could_run(loopfuse, tmp_path, name):
+    (tmp_path / "c").write_text(json.dumps({"channels": {name: budget(2)}}))
+    assert "has no account 'x'" in loopfuse("explain", tmp_path / "c", "--channel", name, "--account", "x")[2]
+    assert loopfuse("explain", tmp_path / "c", "--channel", name)[2] == ""
+
+
+def test_check_prints_unmatched_names_and_loading_does_not_log_them(loopfuse, tmp_path, caplog):
+    (tmp_path / "c").write_text("{ channels: { matrix: { groups: { '#ops:x': {} } } } }")
+    assert loopfuse("check", tmp_path / "c")[2].count('"#ops:x": is a name') == 1
+    Dispatcher(tmp_path / "c")
+    assert "is a name" not in caplog.text
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path, unbuffered):
+    (tmp_path / "c").write_text("{ channels: { local: {} } }")
+    command = [sys.executable, "-m", "loopfuse", "config", "explain", tmp_path / "c", "--channel", "local"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=environment, check=False)
+    assert (done.returncode, done.stderr) == (141, b"")

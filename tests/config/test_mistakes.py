@@ -114,6 +114,7 @@ def test_real_openclaw_keys_are_never_typos():
     room = {"account": "a", "allow": True, "groupAllowFrom": ["x"], "tools": {}, "skills": [], "_note": "hi"}
     block = {
         "defaultAccount": "a",
+        "accounts": {"a": {}},
         "dms": {},
         "responsePrefix": ">",
         "deviceName": "d",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from loopfuse.channels.matrix import content
-from loopfuse.channels.matrix.settings import MatrixSettings, is_user_id
+from loopfuse.channels.matrix.settings import USER_ID, MatrixSettings, is_user_id
 from loopfuse.sdk import Account, Channel, Rooms, Transport
 
 _VARIABLES = {
@@ -26,6 +26,8 @@ class MatrixChannel(Channel[MatrixSettings]):
         other_keys=("rooms",),
         id_pattern=r"!\S+",  # from room version 12 on, an id has no ":server"
         prefix_pattern=r"(?:matrix:)?(?:room:|channel:|user:)?",
+        user_pattern=USER_ID.pattern,
+        user_example="@helper:example.org",
     )
     credential_keys = ("accessToken", "password")
     requires = ("nio",)

@@ -48,7 +48,7 @@ class AccountConfig:
         self._variables = {
             key: variable
             for key, variable in channel.shape.environment(account).items()
-            if key not in self._written and secrets.environ.get(variable)
+            if key not in self._written and secrets.variable(variable)
         }
 
     def __repr__(self) -> str:
@@ -59,7 +59,7 @@ class AccountConfig:
         """The plugin's keys, with the variables that are set filled in. Holds secrets: never log it."""
         unreported = Problems(self._secrets.document.file_of)
         written = self._secrets.resolve(self._written, (), unreported, references=False)
-        supplied = {key: self._secrets.environ.get(variable) for key, variable in self._variables.items()}
+        supplied = {key: self._secrets.variable(variable) for key, variable in self._variables.items()}
         return MappingProxyType({**written, **supplied})
 
     def settings(self) -> BaseModel:
@@ -97,6 +97,12 @@ def accounts_of(channel: Channel, secrets: Secrets) -> list[AccountConfig]:
     named = [AccountConfig(channel, account, secrets) for account in channel.accounts if account != DEFAULT]
     default = AccountConfig(channel, DEFAULT, secrets)
     return [default, *named] if _exists(default, named, channel) else named
+
+
+def account_names(channel: Channel, secrets: Secrets) -> tuple[str, ...]:
+    """Those without credentials too: a config for the guard alone has none."""
+    names = dict.fromkeys((*(account.id for account in accounts_of(channel, secrets)), *channel.accounts))
+    return tuple(names) or (DEFAULT,)
 
 
 def _exists(default: AccountConfig, named: list[AccountConfig], channel: Channel) -> bool:

@@ -65,6 +65,11 @@ class Channel:
         entries = (entry for section in self.sections(account) for entry in section.entries)
         return [entry for entry in entries if entry.level.get("account", account) == account]
 
+    def named_accounts(self) -> list[str]:
+        # A room's `account` may name one that has no block of its own, such as the default account.
+        bound = (entry.level.get("account") for entry in self.section.entries)
+        return list(dict.fromkeys((*self.accounts, *filter(None, bound))))
+
     def switched_off(self, account: str | None) -> Level | None:
         levels = (*(section.level for section in self.sections(account)), self.defaults)
         return next((level for level in levels if level.get("enabled") is False), None)
@@ -81,47 +86,59 @@ class ChannelReader:
         self._ids = Ids(name, rooms, levels.secrets, levels.problems)
         self._room_keys = (rooms.key, *rooms.other_keys)
         self._holder_keys = (rooms.parent_key,) if rooms.parent_key else self._room_keys
+        self._accounts_off: set[str] = set()
 
     def read(self, table: Mapping[str, Any], defaults: Level) -> Channel:
         path = ("channels", self._name)
-        in_use = self._served and table.get("enabled") is not False
-        section = self._section("channel", table, path, in_use)
+        enabled = defaults.get("enabled") is not False and self._is_enabled(table)
+        blocks = list(self._objects(table, "accounts", path))
+        self._accounts_off = {account for account, block, _ in blocks if not self._is_enabled(block)}
+        section = self._section("channel", table, path, enabled)
         accounts = {
-            account: self._section("account", block, at, in_use and block.get("enabled") is not False)
-            for account, block, at in self._objects(table, "accounts", path)
+            account: self._section("account", block, at, enabled and account not in self._accounts_off)
+            for account, block, at in blocks
         }
         return Channel(self._name, self._shape, self._ids.normalise(defaults), section, accounts)
 
-    def _section(self, name: str, table: Mapping[str, Any], path: KeyPath, in_use: bool) -> Section:
+    def _is_enabled(self, table: Mapping[str, Any]) -> bool:
+        return self._levels.peek(table, "enabled") is not False
+
+    def _section(self, name: str, table: Mapping[str, Any], path: KeyPath, enabled: bool) -> Section:
         structure = (*self._holder_keys, "accounts")
         plugin_keys = keys_of(self._shape.settings) if self._shape.settings else ()
-        level = self._level(name, table, path, (*structure, *plugin_keys), in_use)
+        level = self._level(name, table, path, (*structure, *plugin_keys), enabled)
         own_keys = {
             key: value
             for key, value in table.items()
             if key in plugin_keys or (key not in structure and key not in keys_of(LevelKeys))
         }
-        return Section(level, tuple(self._entries(table, path, in_use)), own_keys)
+        return Section(level, tuple(self._entries(table, path, enabled)), own_keys)
 
-    def _entries(self, table: Mapping[str, Any], path: KeyPath, in_use: bool) -> Iterator[Entry]:
+    def _entries(self, table: Mapping[str, Any], path: KeyPath, enabled: bool) -> Iterator[Entry]:
         parent_key = self._shape.rooms.parent_key
         if parent_key is None:
-            yield from self._rooms(table, path, Key(ANY), in_use)
+            yield from self._rooms(table, path, Key(ANY), enabled)
             return
         for written, block, at in self._objects(table, parent_key, path):
             parent = self._key(written, at)
-            yield Entry(self._level("guild", block, at, self._room_keys, in_use), parent, None)
-            yield from self._rooms(block, at, parent, in_use)
+            yield Entry(self._level("guild", block, at, self._room_keys, enabled), parent, None)
+            yield from self._rooms(block, at, parent, enabled)
 
-    def _rooms(self, table: Mapping[str, Any], path: KeyPath, parent: Key, in_use: bool) -> Iterator[Entry]:
+    def _rooms(self, table: Mapping[str, Any], path: KeyPath, parent: Key, enabled: bool) -> Iterator[Entry]:
         for key in self._room_keys:
             for written, block, at in self._objects(table, key, path):
-                yield Entry(self._level("room", block, at, (), in_use), parent, self._key(written, at))
+                yield Entry(self._level("room", block, at, (), enabled), parent, self._key(written, at))
 
     def _level(
-        self, name: str, table: Mapping[str, Any], path: KeyPath, other_keys: tuple[str, ...], in_use: bool
+        self, name: str, table: Mapping[str, Any], path: KeyPath, other_keys: tuple[str, ...], enabled: bool
     ) -> Level:
-        return self._ids.normalise(self._levels.read(name, table, path, other_keys, in_use=in_use))
+        if name in ("room", "guild") and self._levels.peek(table, "account") in self._accounts_off:
+            enabled = False
+        if not enabled:
+            # It will never be called, so its module and its variables need not exist.
+            table = {key: value for key, value in table.items() if key != "responder"}
+        level = self._levels.read(name, table, path, other_keys, in_use=enabled and self._served)
+        return self._ids.normalise(level)
 
     def _key(self, written: str, path: KeyPath) -> Key:
         text = self._ids.bare(self._levels.secrets.resolve(written, path, self._problems).strip())

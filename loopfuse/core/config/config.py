@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from loopfuse.core.config import access
-from loopfuse.core.config.accounts import AccountConfig, accounts_of
+from loopfuse.core.config.accounts import AccountConfig, account_names, accounts_of
 from loopfuse.core.config.blocks import Gateway, Hooks, Store
 from loopfuse.core.config.channels import Channel, ChannelReader
 from loopfuse.core.config.document import Document, mapping_document, read_document
@@ -75,8 +75,13 @@ class Config:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What loads but may not do what its author meant, with the names that are unmatched so far."""
-        warnings = list(self._reading.problems.warnings)
+        """What loads but may not do what its author meant."""
+        return tuple(dict.fromkeys(self._reading.problems.warnings))
+
+    @property
+    def unmatched(self) -> tuple[str, ...]:
+        """A sentence for each room or guild that is keyed by a name which no account has looked up yet."""
+        lines = []
         with self._resolving:
             matched = {(channel, name) for (channel, _), ids in self._room_ids.items() for name in ids}
         message = "is a name, so it stays unmatched until a running account finds it; an id always matches"
@@ -85,8 +90,8 @@ class Config:
                 for entry in section.entries:
                     if entry.name and (channel.name, entry.name) not in matched:
                         path = entry.level.path
-                        warnings.append(located(self._document.file_of(path), path, message))
-        return tuple(dict.fromkeys(warnings))
+                        lines.append(located(self._document.file_of(path), path, message))
+        return tuple(dict.fromkeys(lines))
 
     def limits(self, facts: Facts) -> Limits:
         # `_find`, written out: every message comes through here, and the call would add half as much again.
@@ -129,11 +134,16 @@ class Config:
         served = (channel for name, channel in self._reading.channels.items() if name not in self.unserved)
         return [account for channel in served for account in accounts_of(channel, self._secrets)]
 
+    def account_names(self, channel: str) -> tuple[str, ...]:
+        """The accounts of one of `channels()`, served or not, with or without credentials."""
+        return account_names(self._reading.channels[channel], self._secrets)
+
     def channels(self) -> tuple[str, ...]:
         """The channels that the config names, served or not."""
         return tuple(self._reading.channels)
 
     def responders(self) -> list[ResponderSpec]:
+        """Each responder once, leaving out those of disabled channels and accounts."""
         return list(self._reading.responders)
 
     def resolve_room(self, channel: str, account: str, name: str, conversation: str) -> None:
@@ -175,9 +185,5 @@ class Config:
 
 
 def _tables_of(channel: Channel) -> _Tables:
-    # A room's `account` may name one that has no block of its own, such as the default account.
-    bound = (entry.level.get("account") for entry in channel.section.entries)
-    accounts = dict.fromkeys((*channel.accounts, *filter(None, bound)))
-    return {account: build_table(channel, account, {}) for account in accounts}, build_table(
-        channel, None, {}
-    )
+    named = {account: build_table(channel, account, {}) for account in channel.named_accounts()}
+    return named, build_table(channel, None, {})

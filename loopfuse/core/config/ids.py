@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from loopfuse.core.config.levels import PROTECTION, Level
-from loopfuse.core.config.problems import KeyPath, Problems, dotted
+from loopfuse.core.config.problems import KeyPath, Problems, dotted, quoted
 from loopfuse.core.config.secrets import Secrets
 from loopfuse.core.shape import Rooms
 
@@ -41,8 +41,12 @@ class Ids:
                 # A sender missing from an access list is refused, which is safe. For the guard it is not.
                 report = self._problems.warn if key in _ACCESS_LISTS else self._problems.error
                 senders: set[str] = set()
-                for written in setting.value:
-                    members = self._members(written)
+                # `channels.defaults` serves every channel, so it may hold other channels' ids.
+                strict = key in _GUARD_LISTS and level.name != "defaults"
+                for index, written in enumerate(setting.value):
+                    if strict:
+                        self._check_user(written, (*setting.path, index))
+                    members = self._members(written, strict)
                     if isinstance(members, str):
                         report(setting.path, members)
                     else:
@@ -52,13 +56,20 @@ class Ids:
                 settings[key] = replace(setting, value=frozenset(senders))
         return Level(level.name, level.path, settings)
 
+    def _check_user(self, written: str, path: KeyPath) -> None:
+        if written == ANY or written.startswith(_GROUP) or self._rooms.could_be_user(self.bare(written)):
+            return
+        example = f", such as {quoted(self._rooms.user_example)}" if self._rooms.user_example else ""
+        fix = f"write each id in full{example}, in quotes of its own"
+        self._problems.error(path, f"is not a {self._channel} user id, so it matches nobody; {fix}")
+
     def _spellings(self, written: str) -> Iterator[str]:
         yield self.bare(written)
         if self._rooms.prefix_pattern is None:
             # With no plugin to say whether the channel's name is part of its ids, both readings hold.
             yield written.removeprefix(f"{self._channel}:")
 
-    def _members(self, written: str) -> list[str] | str:
+    def _members(self, written: str, strict: bool) -> list[str] | str:
         """The ids that one entry stands for, or why it stands for none."""
         if not written.startswith(_GROUP):
             return [written]
@@ -73,7 +84,11 @@ class Ids:
             listed = _child(group.get("members"), key) or []
             if not isinstance(listed, list):
                 return f"{dotted((*at, 'members', key))} matches nobody; make it a list of ids"
-            members += (str(member).strip() for member in self._secrets.resolve(listed, at, unset))
+            ids = [str(member).strip() for member in self._secrets.resolve(listed, at, unset)]
+            if strict and key != ANY and not unset.errors:
+                for index, member in enumerate(ids):
+                    self._check_user(member, (*at, "members", key, index))
+            members += ids
         return (
             f"{dotted(at)} matches nobody: {next(iter(unset.errors.values()))}" if unset.errors else members
         )

@@ -94,6 +94,13 @@ class LevelReader:
         self._warn(level)
         return level
 
+    def peek(self, table: Mapping[str, Any], key: str) -> Any:
+        """One plain key's value, ahead of `read`, which reports its faults. None if unset or faulty."""
+        if key not in table:
+            return None
+        block = read_block(RoomKeys, {key: table[key]}, (), self.secrets, Problems(self.problems.file_of))
+        return block and block.model_dump(by_alias=True, exclude_unset=True)[key]
+
     def _check_spelling(
         self, table: Mapping[str, Any], path: KeyPath, ours: tuple[str, ...], is_room: bool
     ) -> None:

@@ -35,6 +35,7 @@ class Resolved:
     limits: Limits
     policy: Policy
     settings: Mapping[str, Setting]
+    levels: tuple[Level, ...]  # all that cover it, narrowest first
     listed: bool  # the allowlist of rooms covers it
     own: tuple[Level, ...]  # its entries by id
     unmatched: tuple[Level, ...]  # entries by a name that may turn out to be this place
@@ -155,8 +156,11 @@ class _TableBuilder:
         unmatched: tuple[Level, ...] = (),
     ) -> Resolved:
         settings: dict[str, Setting] = {}
-        for level in reversed((*own, *shared, *self._outer)):
+        levels = (*own, *shared, *self._outer)
+        for level in reversed(levels):
             settings.update(level.settings)
+        if self._channel.shape.rooms.allow_from_covers_rooms and _lends_allow_from(settings):
+            settings.setdefault("users", settings["allowFrom"])
         if not self._channel.shape.identifies_bots:
             settings[f"{PROTECTION}.enabled"] = Setting(False, "plugin", ())
         limits = _fields(LIMITS_FIELDS, settings)
@@ -164,7 +168,14 @@ class _TableBuilder:
             if limits.get(name) is False:
                 limits[name] = None
         policy = Policy(**_fields(POLICY_FIELDS, settings))
-        return Resolved(Limits(**limits), policy, settings, listed, own, unmatched)
+        return Resolved(Limits(**limits), policy, settings, levels, listed, own, unmatched)
+
+
+def _lends_allow_from(settings: Mapping[str, Setting]) -> bool:
+    # Opening a room is how OpenClaw's users admit all its members while direct messages stay theirs alone.
+    policy, strict = settings.get("groupPolicy"), settings.get("allowlistOnly")
+    is_open = policy and policy.value == "open" and not (strict and strict.value)
+    return "allowFrom" in settings and not is_open
 
 
 def _fields(fields: Mapping[str, str], settings: Mapping[str, Setting]) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from typing import Any
 
 from loopfuse.core.config.blocks import Gateway, Hooks, Store
 from loopfuse.core.config.channels import Channel, ChannelReader
+from loopfuse.core.config.doubts import warn_of_doubts
 from loopfuse.core.config.keys import LevelKeys
 from loopfuse.core.config.levels import LIMIT_KEYS, PROTECTION, Level, LevelReader
 from loopfuse.core.config.problems import KeyPath, Problems
 from loopfuse.core.config.secrets import Secrets
-from loopfuse.core.config.spelling import misspelt
+from loopfuse.core.config.spelling import misspelt, misspelt_channel
 from loopfuse.core.config.validation import NOT_AN_OBJECT, ModelT, check_spelling, keys_of, read_block
 from loopfuse.core.shape import ShapeLookup
 
@@ -43,6 +44,8 @@ class Reading:
         self.hooks = self._block(Hooks, "hooks")
         self.responders = tuple(self._levels.responders)
         self.problems.raise_errors()
+        for channel in self.channels.values():
+            warn_of_doubts(channel, secrets, self.problems)
 
     def _block(self, model: type[ModelT], key: str) -> ModelT | None:
         if key not in self._root:
@@ -90,8 +93,9 @@ class Reading:
         shape = self._shapes(name)
         if shape is None:
             self.unserved.append(name)
-            if name != name.lower() and self._shapes(name.lower()):
-                self.problems.error(("channels", name), f"unknown key; did you mean {name.lower()}?")
+            miscased = name != name.lower() and self._shapes(name.lower())
+            if meant := name.lower() if miscased else misspelt_channel(name, (*_COMMON_CHANNELS, "local")):
+                self.problems.error(("channels", name), f"unknown channel; did you mean {meant}?")
         self.channels[name] = ChannelReader(name, shape, self._levels).read(table, self.defaults)
 
     def _find_strays(self, table: Mapping[str, Any], path: KeyPath) -> None:

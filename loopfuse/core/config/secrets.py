@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +34,24 @@ class _Unresolved(Exception):
 class Secrets:
     def __init__(self, document: Document, environ: Mapping[str, str]) -> None:
         self.document = document
-        self.environ = environ
+        self._environ = environ
+        self._declared = _declared_variables(document.root.get("env"))
+
+    def variable(self, name: str) -> str | None:
+        """From the environment, or else from the config's `env` block. None if unset or empty."""
+        if value := self._environ.get(name):
+            return value
+        try:
+            # The block may quote the environment but not itself, so there are no cycles.
+            return _expand(self._declared.get(name, ""), self._environ.get) or None
+        except _Unresolved:
+            return None
 
     def resolve(self, value: Any, path: KeyPath, problems: Problems, *, references: bool = True) -> Any:
         """`value` with everything in it filled in. What cannot be is reported, and left as written."""
         try:
             if isinstance(value, str):
-                return self._expand(value)
+                return _expand(value, self.variable)
             if references and is_reference(value):
                 return self._follow(value)
         except _Unresolved as error:
@@ -55,14 +66,6 @@ class Secrets:
                 for key, item in value.items()
             }
         return value
-
-    def _expand(self, text: str) -> str:
-        return _VARIABLE.sub(lambda match: match[0][1:] if match[1] else self._variable(match[2]), text)
-
-    def _variable(self, name: str) -> str:
-        if not self.environ.get(name):
-            raise _Unresolved(f"the environment variable {name} is unset or empty; export it")
-        return self.environ[name]
 
     def _follow(self, reference: Mapping[str, Any]) -> Any:
         source, wanted = reference["source"], str(reference["id"])
@@ -80,7 +83,7 @@ class Secrets:
         allowed = provider.get("allowlist") if provider.get("source") == "env" else None
         if isinstance(allowed, list) and wanted not in allowed:
             raise _Unresolved(f"add {wanted} to {dotted((*at, 'allowlist'))}")
-        return self._variable(wanted)
+        return _required(wanted, self.variable)
 
     def _secrets_block(self, *keys: str) -> Mapping[str, Any]:
         node: Any = self.document.root
@@ -91,7 +94,7 @@ class Secrets:
     def _from_file(self, provider: Mapping[str, Any], at: KeyPath, pointer: str) -> Any:
         declared_in = self.document.file_of((*at, "path"))
         folder = declared_in.parent if declared_in else Path()
-        file = folder / os.path.expanduser(self._expand(provider["path"]))
+        file = folder / os.path.expanduser(_expand(provider["path"], self.variable))
         try:
             text = read_text(file)
             secret = text.rstrip("\r\n") if provider.get("mode") == "singleValue" else _at(text, pointer)
@@ -105,6 +108,24 @@ class Secrets:
                 f'{file} holds no secret at this id; id is a JSON pointer, such as "/bot/token"'
             )
         return secret
+
+
+def _declared_variables(env: object) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        return {}
+    nested = env.get("vars")
+    written = {**(nested if isinstance(nested, Mapping) else {}), **env}
+    return {name: str(value) for name, value in written.items() if type(value) in (str, int)}
+
+
+def _expand(text: str, lookup: Callable[[str], str | None]) -> str:
+    return _VARIABLE.sub(lambda match: match[0][1:] if match[1] else _required(match[2], lookup), text)
+
+
+def _required(name: str, lookup: Callable[[str], str | None]) -> str:
+    if not (value := lookup(name)):
+        raise _Unresolved(f"the environment variable {name} is unset or empty; export it")
+    return value
 
 
 def _at(text: str, pointer: str) -> Any:

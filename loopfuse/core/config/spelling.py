@@ -29,6 +29,18 @@ _OPENCLAW_KEYS = """
 _REAL = frozenset(_OPENCLAW_KEYS.split())
 # Real where they hold one value. Holding an object, they are a plural that lost its last letter.
 _REAL_SINGULARS = frozenset({"account", "channel"})
+# Words one letter from a channel's name. Someone who writes one means it.
+_WORDS = frozenset({"black", "shack", "slick", "snack", "stack", "focal", "locale", "loyal", "vocal"})
+
+
+def misspelt_channel(name: str, known: tuple[str, ...]) -> str | None:
+    """The known channel that `name` was meant to be, if any."""
+    meant = None if name in known or name in _WORDS else nearest(name, known, 0.83)
+    if meant is None:
+        return None
+    # "matrix2", "matrix-js" and "discordpy" are other channels, named after a known one.
+    added = name.lower().replace(meant, "", 1) if meant in name.lower() else ""
+    return None if len(added) > 1 or added.isdigit() else meant
 
 
 def misspelt(key: str, value: object, ours: Collection[str]) -> str | None:

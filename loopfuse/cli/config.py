@@ -96,11 +96,12 @@ def schema() -> None:
 
 
 def _load(file: Path) -> Config | None:
-    from loopfuse.core.config import ConfigError
-    from loopfuse.sdk.wiring import load_config
+    from loopfuse.core.config import ConfigError, read_config
+    from loopfuse.sdk.discovery import installed
 
     try:
-        return load_config(file)
+        # Not `load_config`, which logs the warnings that these commands print.
+        return read_config(file, installed.shape)
     except ConfigError as error:
         _report("error", error.problems)
         return None

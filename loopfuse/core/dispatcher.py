@@ -17,7 +17,9 @@ from loopfuse.core.queues import MAX_PER_CONVERSATION, Job, Queues
 from loopfuse.core.recent import Recent
 from loopfuse.core.reply import Reply, Responder, Send, SendError
 from loopfuse.core.responders import DEFAULT_TIMEOUT_SECONDS, ResponderError, Responders, ask
-from loopfuse.core.verdict import Verdict
+from loopfuse.core.rules.notice import notice_for
+from loopfuse.core.verdict import Reason, Verdict
+from loopfuse.core.withheld import Withheld
 
 if TYPE_CHECKING:
     from loopfuse.core.config import Config
@@ -52,6 +54,7 @@ class Dispatcher:
         self._admission = Admission()
         self._admitted = Recent(_REMEMBERED_MESSAGES)
         self._queues = Queues(self._answer, queue_size)
+        self._withheld = Withheld()
         self._responders = Responders()
         self._responder_slots = asyncio.Semaphore(_RESPONDERS_AT_ONCE)
         self._watchers: list[Watcher] = []
@@ -63,7 +66,7 @@ class Dispatcher:
             self._responders.load(spec)
 
     def on_outcome(self, watcher: WatcherT) -> WatcherT:
-        """Call `watcher` for each message, and again if it is taken out of its queue."""
+        """Call `watcher` for each message, and again if it leaves its queue unanswered or is delivered late."""
         self._watchers.append(watcher)
         return watcher
 
@@ -84,11 +87,15 @@ class Dispatcher:
 
         # On arrival, not when its turn comes: a queue would spread a burst out and hide it.
         verdict = await self.guard.acheck(facts)
+        job = Job(facts, send, from_bot)
         if not verdict.allowed:
             if verdict.tripped:
-                self._drop_queued(facts, verdict)
-            return self._report(facts, Outcome.SUPPRESSED, verdict)
-        return self._enqueue(Job(facts, send, from_bot), verdict)
+                self._begin_stop(job, verdict)
+            return self._suppress(job, verdict)
+        if verdict.exchange is not None:
+            for late in self._withheld.take(facts, verdict.exchange, self.guard.clock()):
+                self._enqueue(late, verdict)
+        return self._enqueue(job, verdict)
 
     async def drain(self) -> None:
         """Wait until every queued message has been answered."""
@@ -117,21 +124,32 @@ class Dispatcher:
         log.log(level, "dropped %s message %r from %s: %s", whose, job.facts.id, whereabouts(job.facts), why)
         return self._report(job.facts, Outcome.SHED)
 
-    def _drop_queued(self, facts: Facts, verdict: Verdict) -> None:
+    def _suppress(self, job: Job, verdict: Verdict) -> Outcome:
+        if verdict.exchange is not None:
+            for lost in self._withheld.keep(job, verdict.exchange, self.guard.clock()):
+                self._shed(lost, "too many are withheld")
+        return self._report(job.facts, Outcome.SUPPRESSED, verdict)
+
+    def _begin_stop(self, cause: Job, verdict: Verdict) -> None:
+        facts = cause.facts
         for job in self._queues.waiting(facts):
-            if job.from_bot and (job.facts.sender, job.facts.receiver) == (facts.sender, facts.receiver):
+            same_pair = (job.facts.sender, job.facts.receiver) == (facts.sender, facts.receiver)
+            same_place = verdict.reason is Reason.PAIR_WINDOW or job.facts.thread == facts.thread
+            if same_pair and same_place and job.notice is None:
                 self._queues.remove(job)
-                self._report(job.facts, Outcome.SUPPRESSED, replace(verdict, tripped=False))
+                self._suppress(job, replace(verdict, tripped=False))
+        if self.config.limits(facts).notice:
+            self._queues.put(replace(cause, notice=Reply(notice_for(verdict))))
 
     def _apply_edit(self, edit: Facts) -> None:
-        for job in self._queues.waiting(edit):
+        for job in (*self._queues.waiting(edit), *self._withheld.waiting(edit)):
             if edit.id and (job.facts.id, job.facts.sender) == (edit.id, edit.sender):
                 job.facts = replace(job.facts, text=edit.text)
 
     async def _answer(self, job: Job) -> None:
         try:
             async with self._responder_slots:
-                reply = await self._ask(job.facts)
+                reply = job.notice or await self._ask(job.facts)
             if reply is not None:
                 await self._post(job, reply)
         except ResponderError as error:

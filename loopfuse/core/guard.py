@@ -7,14 +7,14 @@ import inspect
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.policy import Limits
 from loopfuse.core.state import UNTRACKED, State
-from loopfuse.core.status import Selection, Status, pair_exchanges
+from loopfuse.core.status import Releasable, Selection, Status, pair_exchanges, room_exchanges
 from loopfuse.core.trip_log import log_trip
 from loopfuse.core.verdict import Reason, Trip, Verdict
 
@@ -39,7 +39,11 @@ class Guard:
     """Decides whether a bot may answer a message. Thread-safe; `check` and `observe` never raise."""
 
     def __init__(
-        self, config: Config, *, clock: Callable[[], float] = time.time, max_entries: int = MAX_ENTRIES
+        self,
+        config: Config,
+        *,
+        clock: Callable[[], float] = time.time,
+        max_entries: int = MAX_ENTRIES,
     ) -> None:
         self.config = config
         self.clock = clock
@@ -54,10 +58,13 @@ class Guard:
             limits = self.config.limits(facts)
             sender = facts.sender
             if sender == facts.receiver:
+                self.observe(facts)
                 return _OWN_MESSAGE
             if sender in limits.exempt:
                 return _EXEMPT
             if not limits.is_bot(sender, facts.sender_is_bot):
+                with self._lock:
+                    self._state.hear_person(facts, awaits_answer=True)
                 return _PERSON
             if not limits.enabled:
                 return _DISABLED
@@ -82,17 +89,26 @@ class Guard:
 
     def observe(self, facts: Facts) -> None:
         """Take note of the bot's own message, or of one it only overheard. Spends no budget."""
+        try:
+            limits = self.config.limits(facts)
+            with self._lock:
+                if facts.sender == facts.receiver:
+                    self._state.hear_own(facts, self.clock())
+                elif facts.sender in limits.exempt or limits.is_bot(facts.sender, facts.sender_is_bot):
+                    self._state.hear_bot(facts)
+                else:
+                    self._state.hear_person(facts, awaits_answer=False)
+        except Exception as error:
+            self._warn("the guard failed to take note of a message", faults.describe(error))
 
     def status(self, *, most: int = 200) -> Status:
         """Every stopped exchange, and the `most` running ones that are nearest to a limit."""
-        with self._lock:
-            now, pairs = self.clock(), self._state.pairs.items()
-        exchanges = [exchange for exchange, _ in pair_exchanges(pairs, now)]
+        exchanges = [exchange for exchange, _ in self._exchanges()]
         running = (exchange for exchange in exchanges if not exchange.stopped)
         return Status(
             stopped=tuple(exchange for exchange in exchanges if exchange.stopped),
             running=tuple(heapq.nlargest(most, running, key=lambda e: e.used / e.limit)),
-            tracked=len(pairs),
+            tracked=len(self._state.pairs) + len(self._state.rooms),
         )
 
     def release(
@@ -106,12 +122,10 @@ class Guard:
     ) -> int:
         """Lift the stops that match every argument given, and return how many. They start afresh."""
         selection = Selection(channel, account, conversation, thread, bot)
-        with self._lock:
-            now, pairs = self.clock(), self._state.pairs.items()
-        chosen = [record for e, record in pair_exchanges(pairs, now) if e.stopped and selection.covers(e)]
-        with self._lock:
-            for record in chosen:
-                record.release()
+        chosen = [release for e, release in self._exchanges() if e.stopped and selection.covers(e)]
+        for release in chosen:
+            with self._lock:
+                release()
         return len(chosen)
 
     def on_trip(self, callback: CallbackT) -> CallbackT:
@@ -120,6 +134,19 @@ class Guard:
             raise TypeError("on_trip takes a plain function; start a task from it for async work")
         self._trip_callbacks.append(callback)
         return callback
+
+    def _exchanges(self) -> Iterator[Releasable]:
+        with self._lock:
+            now, pairs, rooms = self.clock(), self._state.pairs.items(), self._state.rooms.items()
+        # One record at a time, so that messages do not wait for the whole listing.
+        for pair_key, pair in pairs:
+            with self._lock:
+                found = list(pair_exchanges(pair_key, pair, now))
+            yield from found
+        for room_key, room in rooms:
+            with self._lock:
+                found = list(room_exchanges(room_key, room, now))
+            yield from found
 
     def _announce(self, facts: Facts, verdict: Verdict, limits: Limits, now: float) -> None:
         trip = Trip(

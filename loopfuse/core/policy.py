@@ -16,7 +16,7 @@ class Limits:
     window_seconds: float = 60
     cooldown_seconds: float = 60
     max_bot_turns: int | None = 50  # None is off
-    max_stale_turns: int | None = 3  # None is off
+    max_stale_turns: int | None = 2  # None is off
     exempt: frozenset[str] = frozenset()
     dry_run: bool = False
     notice: bool = False

@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from loopfuse.core.facts import Facts
-from loopfuse.core.reply import Send
+from loopfuse.core.reply import Reply, Send
 
 MAX_PER_CONVERSATION = 1_000
 # For bots and for people each, so that bots in one room cannot crowd out a person in another.
 MAX_IN_ALL = 20_000
 
-_Key = tuple[str, str, str]
+ConversationKey = tuple[str, str, str]
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +22,7 @@ class Job:
     facts: Facts
     send: Send
     from_bot: bool
+    notice: Reply | None = None  # posted as it is, without asking the responder
 
 
 class Queues:
@@ -30,7 +31,7 @@ class Queues:
     def __init__(self, handle: Callable[[Job], Awaitable[None]], per_conversation: int) -> None:
         self._handle = handle
         self._per_conversation = per_conversation
-        self._queues: dict[_Key, deque[Job]] = {}
+        self._queues: dict[ConversationKey, deque[Job]] = {}
         self._workers: set[asyncio.Task[None]] = set()
         self._waiting = {True: 0, False: 0}  # by `from_bot`
 
@@ -38,7 +39,7 @@ class Queues:
         """Queue a job. Returns the one that was shed for want of room, which may be `job` itself."""
         if self._waiting[job.from_bot] >= MAX_IN_ALL:
             return job
-        key = _key(job.facts)
+        key = conversation_key(job.facts)
         queue = self._queues.get(key)
         if queue is None:
             queue = self._queues[key] = deque()
@@ -58,10 +59,10 @@ class Queues:
 
     def waiting(self, facts: Facts) -> list[Job]:
         """The jobs not yet started in this message's conversation."""
-        return list(self._queues.get(_key(facts), ()))
+        return list(self._queues.get(conversation_key(facts), ()))
 
     def remove(self, job: Job) -> None:
-        self._queues[_key(job.facts)].remove(job)
+        self._queues[conversation_key(job.facts)].remove(job)
         self._waiting[job.from_bot] -= 1
 
     async def drain(self) -> None:
@@ -79,7 +80,7 @@ class Queues:
         self._queues.clear()
         return left
 
-    async def _work(self, key: _Key, queue: deque[Job]) -> None:
+    async def _work(self, key: ConversationKey, queue: deque[Job]) -> None:
         try:
             while queue:
                 job = queue.popleft()
@@ -91,5 +92,5 @@ class Queues:
             del self._queues[key]
 
 
-def _key(facts: Facts) -> _Key:
+def conversation_key(facts: Facts) -> ConversationKey:
     return facts.channel, facts.account, facts.conversation

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from loopfuse.core.rules.crowd import IDLE_SECONDS, NEWCOMERS
 from loopfuse.core.rules.pair import Pair, PairKey
+from loopfuse.core.rules.room import OPENINGS, Room, RoomKey
+from loopfuse.core.rules.speaker import limit_of
 from loopfuse.core.verdict import Reason
 from loopfuse.core.window import count
 
@@ -23,7 +27,7 @@ class Exchange:
     used: int
     limit: int
     stopped: bool
-    retry_after: float | None  # seconds until the stop ends by itself
+    retry_after: float | None  # seconds until the stop ends by itself; for a turn rule, if left idle
     dry_run: bool
 
 
@@ -55,22 +59,46 @@ class Selection:
         )
 
 
-def pair_exchanges(pairs: Iterable[tuple[PairKey, Pair]], now: float) -> Iterator[tuple[Exchange, Pair]]:
-    for (channel, account, conversation, one, other), pair in pairs:
-        left, limit = pair.cooldown_left(now), pair.limits.max_events_per_window
-        used = limit if left else count(pair.times, now, pair.limits.window_seconds)
-        if used:
-            exchange = Exchange(
-                channel=channel,
-                account=account,
-                conversation=conversation,
-                thread=None,
-                bots=(one, other),
-                reason=Reason.PAIR_WINDOW,
-                used=used,
-                limit=limit,
-                stopped=left > 0,
-                retry_after=left or None,
-                dry_run=pair.limits.dry_run,
-            )
-            yield exchange, pair
+Releasable = tuple[Exchange, Callable[[], None]]
+
+
+def pair_exchanges(key: PairKey, pair: Pair, now: float) -> Iterator[Releasable]:
+    left, limit = pair.cooldown_left(now), pair.limits.max_events_per_window
+    used = limit if left else count(pair.times, now, pair.limits.window_seconds)
+    if used:
+        exchange = Exchange(
+            *key[:3],
+            thread=None,
+            bots=key[3:],
+            reason=Reason.PAIR_WINDOW,
+            used=used,
+            limit=limit,
+            stopped=left > 0,
+            retry_after=left or None,
+            dry_run=pair.limits.dry_run,
+        )
+        yield exchange, pair.release
+
+
+def room_exchanges(key: RoomKey, room: Room, now: float) -> Iterator[Releasable]:
+    running_rule = Reason.BOT_TURNS if room.limits.max_bot_turns else Reason.STALE_TURNS
+    for thread_name, thread in room.threads.items():
+        for name, speaker in thread.speakers.items():
+            rule = speaker.stop or running_rule
+            limit, left = limit_of(rule, room.limits), (speaker.arrived or now) + IDLE_SECONDS - now
+            used = speaker.turns if rule is Reason.BOT_TURNS else speaker.stale
+            # Every exchange's first turn is also counted for a stand-in, and would be listed twice.
+            is_stand_in = name == NEWCOMERS or thread_name == OPENINGS
+            if limit and left > 0 and (speaker.stop or used > is_stand_in):
+                exchange = Exchange(
+                    *key[:3],
+                    thread=speaker.place,
+                    bots=(speaker.sender, key[3]),
+                    reason=rule,
+                    used=limit if speaker.stop else used,
+                    limit=limit,
+                    stopped=speaker.stop is not None,
+                    retry_after=left if speaker.stop else None,
+                    dry_run=room.limits.dry_run,
+                )
+                yield exchange, partial(room.release, thread, speaker)

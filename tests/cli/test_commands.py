@@ -18,7 +18,8 @@ def loopfuse(*arguments, encoding="utf-8"):
 
 def test_the_demo_stops_the_loop_and_then_answers_a_person():
     output = loopfuse("demo", "--fast")
-    before, after = output.split("FUSE BLOWN")
+    before, after, last = output.split("FUSE BLOWN")
+    assert "until a person speaks" in last
     assert re.findall(r"(\d)/5|(stopped)", before) == [*((n, "") for n in "1122334455"), ("", "stopped")]
     assert re.search(r"helpdesk +@maya", after)
     assert max(map(len, output.splitlines())) <= 80

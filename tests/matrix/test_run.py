@@ -132,3 +132,41 @@ def test_after_the_homeserver_is_killed_each_message_is_answered_once(synapse, p
         run.wait_for("matrix/solo connected as", count=2)
         ask(person, room, bot, "after")
     assert person.texts(room, bot) == ["re: before", "re: in flight", "re: while reconnecting", "re: after"]
+
+
+POLITE_RESPONDER = """
+import asyncio, itertools
+from loopfuse import Reply
+
+LINES = itertools.cycle(["Thanks! Standing by.", "Got it. Standing by.", "Got it. Thanks!"])
+
+async def answer(facts):
+    if not facts.sender_is_bot:
+        return Reply("Thanks!", mentions=(facts.text,)) if facts.text.startswith("@") else f"re: {facts.text}"
+    await asyncio.sleep(1.6)  # a round takes over 3 s, which the pair window never stops
+    return Reply(next(LINES), mentions=(facts.sender,))
+"""
+
+
+def test_a_slow_polite_loop_is_stopped_at_default_limits_until_a_person_speaks(synapse, person, tmp_path):
+    ann, bob, room, accounts = two_bots(synapse, person)
+    (tmp_path / "polite.py").write_text(POLITE_RESPONDER)
+    matrix = {
+        "allowBots": "mentions",
+        "responder": {"callable": "polite:answer"},
+        "botLoopProtection": {"notice": True},
+        "groups": {room: {}},
+        "accounts": accounts,
+    }
+    with loopfuse_run(tmp_path, {"channels": {"matrix": matrix}}) as run:
+        run.wait_for("connected as", count=2)
+        person.say(room, bob.id, mention=[ann])
+        assert "stale_turns" in run.wait_for("stopped '@")
+        wait_until(lambda: "loopfuse paused" in person.texts(room)[-1], "the notice")
+        said = len(person.messages(room, ann, bob))
+        assert said <= 12
+
+        ask(person, room, ann, "are you there?")
+        assert len(person.messages(room, ann, bob)) == said + 1
+        ann.say(room, "Thanks!", mention=[bob])
+        wait_until(lambda: len(person.messages(room, ann, bob)) >= said + 4, "both bots to answer again")

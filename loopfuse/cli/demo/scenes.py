@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 
 from loopfuse.cli.demo.screen import Screen
 from loopfuse.cli.demo.stage import Stage
@@ -39,4 +40,30 @@ async def ticket_storm(screen: Screen, pace: float) -> None:
         )
 
 
-SCENES = (ticket_storm,)
+async def endless_thanks(screen: Screen, pace: float) -> None:
+    """Two assistants thank each other, far too slowly for any rate limit."""
+    now = time.time()
+    lines = {
+        "planner": itertools.cycle(
+            ["Thanks! All set.", "Great, thanks. Standing by.", "Thanks! Standing by."]
+        ),
+        "coder": itertools.cycle(["Done. All set here.", "Great. Standing by.", "Thanks! All set here."]),
+    }
+
+    def assistant(heard: Facts) -> Reply:
+        nonlocal now
+        now += 45
+        if not heard.sender_is_bot:
+            return Reply("Please fix the login page.", ("coder",))
+        return Reply(next(lines[heard.account]), (heard.sender,))
+
+    screen.title("A slow, polite loop", "default settings; each answer takes 45 s")
+    async with Stage(screen, pace, dict.fromkeys(lines, assistant), {}, clock=lambda: now) as stage:
+        await stage.pause()
+        await stage.ask("maya", "planner", "The login page is broken.")
+        await stage.pause(3)
+        turns = sum(stage.answered[bot] for bot in lines)
+        screen.conclusion(f"Stopped after {turns} bot-to-bot answers, at a pace that no rate limit notices.")
+
+
+SCENES = (ticket_storm, endless_thanks)

@@ -36,7 +36,7 @@ class Screen:
         self._print((f"{sender:>{_NAME_WIDTH}}", f"bold {colour}"), "  ", said)
 
     def blown(self, sender: str, receiver: str, verdict: Verdict) -> None:
-        how_long = f" for {verdict.retry_after:g} s" if verdict.retry_after else ""
+        how_long = f" for {verdict.retry_after:g} s" if verdict.retry_after else " until a person speaks"
         self._print()
         self._print(
             (f"{'FUSE BLOWN':^{_NAME_WIDTH + 2}}", "bold reverse red"),
@@ -57,7 +57,7 @@ class Screen:
 
 def _meter(fuse: Exchange) -> Text:
     if fuse.stopped:
-        return Text("━" * (fuse.limit // 2) + "╳" + "━" * ((fuse.limit - 1) // 2) + " stopped", "bold red")
+        return Text("━━╳━━ stopped", "bold red")
     colour = "green" if fuse.used <= fuse.limit / 2 else "yellow" if fuse.used < fuse.limit else "red"
     burnt, left = "━" * fuse.used, "┄" * (fuse.limit - fuse.used)
     return Text.assemble((burnt, colour), (f"{left} {fuse.used}/{fuse.limit}", "dim"))

@@ -13,7 +13,7 @@ from loopfuse.cli.demo.screen import Screen
 from loopfuse.core.dispatcher import Outcome
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply
-from loopfuse.core.verdict import Verdict
+from loopfuse.core.verdict import Reason, Verdict
 from loopfuse.sdk.discovery import Plugins
 from loopfuse.sdk.supervisor import Supervisor
 from loopfuse.sdk.wiring import Dispatcher, Guard
@@ -36,6 +36,7 @@ class Stage:
         self._screen = screen
         self._pace = pace
         self._bots = bots
+        self._shows_budget = "maxEventsPerWindow" in protection
         self.answered: Counter[str] = Counter()  # messages that got an answer, by sender
         accounts: dict[str, object] = {name: {} for name in bots}
         local = {"allowBots": "mentions", "botLoopProtection": protection, "accounts": accounts}
@@ -78,7 +79,9 @@ class Stage:
             return
         status, pair = self.guard.status(), {facts.sender, facts.receiver}
         exchanges = (e for e in (*status.stopped, *status.running) if e.account == facts.account)
-        exchange = next((e for e in exchanges if set(e.bots) == pair), None)
+        # The meter is the pair window's budget, and the turn rules show only when they stop something.
+        shown = (e for e in exchanges if e.stopped or (e.reason is Reason.PAIR_WINDOW and self._shows_budget))
+        exchange = next((e for e in shown if set(e.bots) == pair), None)
         text = facts.text or ""
         self._screen.line(facts.sender, facts.receiver, text, from_bot=facts.sender_is_bot, fuse=exchange)
         if verdict.tripped:

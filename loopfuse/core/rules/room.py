@@ -1,0 +1,230 @@
+"""The turn rules for one bot in one conversation: which thread and speaker each message belongs to.
+
+A loop cannot hide by changing threads or sender ids. The first message of a thread is judged in the
+pseudo-thread OPENINGS, and a sender's first message in a thread is judged as the pseudo-sender NEWCOMERS.
+"""
+
+from __future__ import annotations
+
+from array import array
+from itertools import chain, islice
+
+from loopfuse.core.facts import Facts
+from loopfuse.core.policy import Limits
+from loopfuse.core.rules import crowd
+from loopfuse.core.rules.crowd import IDLE_SECONDS, NEWCOMERS
+from loopfuse.core.rules.habits import PART_SECONDS, wording_of
+from loopfuse.core.rules.novelty import News, weigh
+from loopfuse.core.rules.pair import ALLOWED, MARK_BYTES
+from loopfuse.core.rules.phrases import phrases_of
+from loopfuse.core.rules.speaker import Message, Speaker
+from loopfuse.core.rules.thread import Thread
+from loopfuse.core.verdict import Reason, Verdict
+
+RoomKey = tuple[str, str, str, str]  # channel, account, conversation, receiver
+
+OPENINGS = "\0"
+_MAX_THREADS, _MAX_ATTENDED, _MAX_MARKS = 32, 64, 32
+_EDIT_PHRASES = 64
+_MAX_ANSWERED_EDITS = 5
+# A person's message that is this much older than the exchange is replayed history.
+_HISTORY_SECONDS = 60.0
+
+_FEED = Verdict(True, Reason.FEED)
+
+
+class Room:
+    __slots__ = ("attended", "delay", "expires", "held_until", "latest", "limits", "marks", "threads")
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits  # as last applied, for status
+        self.threads: dict[str | None, Thread] = {}  # least recently used first
+        self.latest: str | None = None  # the thread of the last message that passed
+        self.attended: dict[str, None] = {}  # threads that a person began or spoke in
+        self.marks = b""  # of our own and people's recent messages
+        self.delay = 0.0  # how far the platform's time was behind the guard's
+        self.expires = self.held_until = 0.0
+
+    def judge(self, facts: Facts, mark: bytes | None, limits: Limits, now: float) -> Verdict:
+        """Decide on a new message from another bot."""
+        self.limits, self.expires = limits, now + IDLE_SECONDS
+        at = now if facts.timestamp is None or facts.timestamp > now else facts.timestamp
+        self.delay = now - at
+        name, sender = facts.thread, facts.sender
+        thread = self._thread(name)
+        phrases = phrases_of(facts.text) if facts.text else None
+        seats = []
+        if name is not None and not thread.speakers and name not in self.attended:
+            if phrases is not None:
+                thread.said.absorb(phrases)
+            seats.append(crowd.seat(thread, sender))
+            thread.is_unanswered_opening = True
+            name, thread = OPENINGS, self._thread(OPENINGS)
+        speaker = thread.speakers.pop(sender, None)
+        if speaker is None or crowd.is_idle(speaker, now):
+            seats.append(crowd.seat(thread, sender))
+            sender, speaker = NEWCOMERS, thread.speakers.pop(NEWCOMERS, None)
+            if speaker is None or crowd.is_idle(speaker, now):
+                speaker = Speaker(facts.sender)
+        elif name is not None and name != OPENINGS and speaker.trust.heard == 1:
+            self._credit_opening(sender)
+        thread.speakers[sender] = speaker
+
+        if phrases is None:
+            # Unknown text is never repetition.
+            new, message = [], Message(at, now, News.MUCH, 0)
+        else:
+            new = thread.said.absorb(phrases)
+            message = Message(at, now, weigh(new, phrases), wording_of(phrases))
+        stopped_at = speaker.stopped_at if speaker.stop else None
+        thread_rule = None if sender == NEWCOMERS else crowd.shared_rule(thread, speaker, limits, at)
+        reason = speaker.judge(message, thread, limits, thread_rule)
+        speaker.sender, speaker.place = facts.sender, facts.thread
+        speaker.mark, speaker.added = mark, array("I", new[:_EDIT_PHRASES])
+        for seated in seats:
+            seated.follow(speaker)
+
+        if speaker.refusal is None:
+            self.latest = facts.thread
+            if stopped_at is not None:
+                self.update_hold()
+            if reason is Reason.WITHIN_LIMITS:
+                return ALLOWED
+            if not speaker.owed:
+                return _FEED
+            speaker.owed = False
+            return Verdict(True, reason, exchange=(name, sender))
+
+        tripped = stopped_at is None and speaker.stop is not None
+        if tripped:
+            crowd.stop_partners(thread, speaker, thread_rule, limits)
+        self.held_until = now + IDLE_SECONDS
+        keep = speaker.is_worth_keeping(message.wording)
+        speaker.owed = speaker.owed or keep
+        return Verdict(
+            limits.dry_run, reason, None, limits.dry_run, tripped, (name, sender) if keep else None
+        )
+
+    def note_cut(self, facts: Facts) -> None:
+        """The pair window suppressed this message, so the silence after it is not an exchange ending."""
+        thread = self.threads.get(facts.thread)
+        if thread is not None and (speaker := thread.speakers.get(facts.sender)) is not None:
+            speaker.note_cut()
+
+    def hear_bot(self, facts: Facts, mark: bytes | None) -> None:
+        """Take note of another bot's edit, or of a message that it addressed to someone else."""
+        thread = self.threads.get(facts.thread)
+        if thread is None or not facts.text:
+            return
+        phrases = phrases_of(facts.text)
+        new = thread.said.absorb(phrases)
+        speaker = thread.speakers.get(facts.sender)
+        if speaker is None:
+            return
+        if mark is None or mark != speaker.mark:
+            # The later parts of a long reply often lack the mention.
+            speaker.earlier_news = max(speaker.earlier_news, weigh(new, phrases))
+            return
+        new += set(speaker.added or ()).intersection(chain(*phrases)).difference(new)
+        edited = [*thread.speakers.values(), *self._speakers_in(OPENINGS)]
+        for other in edited:
+            if other.mark == mark:
+                other.news, other.added = weigh(new, phrases), array("I", new[:_EDIT_PHRASES])
+        if speaker.news:
+            thread.stale = 0
+
+    def answers_every_edit(self, facts: Facts) -> bool:
+        """Count an edit that the bot would answer. Edits add no turn, so they need a limit of their own."""
+        thread = self.threads.get(facts.thread)
+        if thread is None or (speaker := thread.speakers.get(facts.sender)) is None:
+            return False
+        speaker.answered_edits += speaker.edited_at is not None and speaker.edited_at != thread.posts
+        speaker.edited_at = thread.posts
+        return speaker.answered_edits >= _MAX_ANSWERED_EDITS
+
+    def hear_own(self, facts: Facts, mark: bytes | None, now: float, *, is_notice: bool) -> None:
+        if not facts.is_edit and self._is_copy(mark):
+            return
+        at = now - self.delay if facts.timestamp is None else min(facts.timestamp, now)
+        thread = self._thread(facts.thread)
+        places = [thread]
+        # With nobody waiting here, it answers the last message, wherever that was.
+        if not (crowd.is_waited_for(thread) or at - thread.posted_at < PART_SECONDS):
+            latest = self.threads.get(self.latest)
+            if latest is not None and crowd.is_waited_for(latest):
+                places.append(latest)
+        if places[-1].is_unanswered_opening:
+            places[-1].is_unanswered_opening = is_notice or facts.is_edit
+            places.append(self._thread(OPENINGS))
+
+        phrases = phrases_of(facts.text) if facts.text and not is_notice else None
+        for place in places:
+            repeated = phrases is not None and not weigh(place.said.absorb(phrases), phrases)
+            # An edit always repeats most of the version before it.
+            place.we_repeated = repeated and not facts.is_edit
+            if facts.is_edit:
+                continue
+            is_answer = not is_notice and crowd.is_waited_for(place)
+            if is_answer:
+                crowd.answer(place)
+            place.note_post(at, is_exact=facts.timestamp is not None, is_answer=is_answer)
+
+    def hear_person(self, facts: Facts, mark: bytes | None, *, awaits_answer: bool) -> None:
+        if facts.is_edit or self._is_copy(mark):
+            return
+        # On most platforms a thread takes the id of the message that it starts from.
+        if (begun := facts.thread or facts.id) is not None:
+            self.attended[begun] = None
+            if len(self.attended) > _MAX_ATTENDED:
+                del self.attended[next(iter(self.attended))]
+        thread = self.threads.get(facts.thread)
+        if thread is None:
+            return
+        thread.stale, thread.person_waits = 0, thread.person_waits or awaits_answer
+        openers = (speaker for speaker in self._speakers_in(OPENINGS) if speaker.place == facts.thread)
+        for speaker in (*thread.speakers.values(), *openers):
+            if facts.timestamp is None or facts.timestamp >= speaker.at - _HISTORY_SECONDS:
+                speaker.lift()
+        if self.held_until:
+            self.update_hold()
+
+    def release(self, thread: Thread, speaker: Speaker) -> None:
+        speaker.lift()
+        thread.stale = 0
+        self.update_hold()
+
+    def update_hold(self) -> None:
+        stops = (
+            s.arrived or 0.0 for t in self.threads.values() for s in t.speakers.values() if s.stop is not None
+        )
+        self.held_until = max((arrived + IDLE_SECONDS for arrived in stops), default=0.0)
+
+    def _thread(self, name: str | None) -> Thread:
+        threads = self.threads
+        thread = threads.pop(name, None)
+        if thread is None:
+            thread = Thread()
+            if len(threads) >= _MAX_THREADS:
+                # Stops are kept, but in no more than half of the places: running threads need the rest.
+                oldest = list(islice((n for n in threads if n not in (None, OPENINGS)), _MAX_THREADS // 2))
+                del threads[next((n for n in oldest if not threads[n].has_stop), oldest[0])]
+        threads[name] = thread
+        return thread
+
+    def _speakers_in(self, name: str) -> list[Speaker]:
+        thread = self.threads.get(name)
+        return [] if thread is None else list(thread.speakers.values())
+
+    def _credit_opening(self, sender: str) -> None:
+        # A sender that carries on inside its threads is not hopping, however alike their first messages.
+        for speaker in self._speakers_in(OPENINGS):
+            if speaker.sender == sender:
+                speaker.earlier_news = News.MUCH
+
+    def _is_copy(self, mark: bytes | None) -> bool:
+        if mark is None:
+            return False
+        if mark in self.marks:
+            return True
+        self.marks = self.marks[-(_MAX_MARKS - 1) * MARK_BYTES :] + mark
+        return False

@@ -1,0 +1,263 @@
+"""One bot's standing in one thread: its turns, and whether it is stopped.
+
+A turn is counted when we answer, so a bot that never replies stops nothing.
+"""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import dataclass, field
+
+from loopfuse.core.policy import Limits
+from loopfuse.core.rules.habits import Habits
+from loopfuse.core.rules.novelty import News
+from loopfuse.core.rules.thread import Thread
+from loopfuse.core.rules.trust import PATIENCE_SECONDS, Trust
+from loopfuse.core.verdict import Reason
+
+# What a sender that ran out of turns gets when it speaks unprompted: enough for a short job.
+_TURNS_AFTER_A_STOP = 3
+# Delivering what was withheld starts one more round, so a sender that keeps relapsing loses that.
+_MAX_RELAPSES = 3
+
+
+def limit_of(rule: Reason, limits: Limits) -> int | None:
+    """None if the rule is off. A feed is checked on behalf of whichever rule is on."""
+    if rule is Reason.FEED_CHECK:
+        return limits.max_bot_turns or limits.max_stale_turns
+    return limits.max_stale_turns if rule is Reason.STALE_TURNS else limits.max_bot_turns
+
+
+@dataclass(slots=True)
+class Message:
+    at: float  # the platform's time
+    arrived: float  # the guard's
+    news: News
+    wording: int
+
+
+@dataclass(slots=True, eq=False)
+class Speaker:
+    # Of its last message, because one Speaker can stand for many senders and threads.
+    sender: str
+    place: str | None = None
+
+    turns: int = 0
+    stale: int = 0
+    stop: Reason | None = None
+    stopped_at: float = 0.0
+    owed: bool = False  # a message was withheld that has not been asked for since
+    habits: Habits = field(default_factory=Habits)
+    trust: Trust = field(default_factory=Trust)
+
+    # Its last message.
+    at: float = 0.0
+    arrived: float | None = None
+    mark: bytes | None = None
+    added: array[int] | None = None  # the phrases that it was the first to say, for judging an edit
+    news: News = News.NONE
+    refusal: Reason | None = None
+    edited_at: int | None = None  # the thread's count of our posts at its last edit
+    answered_edits: int = 0
+    was_cut: bool = False  # the pair window has suppressed one since
+    other_posts: int = 0  # the thread's count when it came
+
+    # The turn that the last message belongs to.
+    run: int = 0  # its messages, not counting parts
+    earlier_news: News = News.NONE  # the most that any earlier one said
+    is_open: bool = False  # it passed, and we have not answered yet
+    answered: bool = False
+    counts: bool = False  # an answer makes it a turn
+    was_stale: bool = False  # the turn before it
+
+    # What it last posted of its own accord.
+    was_own: bool = False  # that is its last message
+    own_at: float = 0.0
+    own_wording: int = 0
+    retries: int = 0  # times in a row that those same words restarted a stopped loop
+
+    def judge(self, message: Message, thread: Thread, limits: Limits, thread_rule: Reason | None) -> Reason:
+        """FEED or WITHIN_LIMITS to allow, else the rule. `thread_rule` is one that its thread has reached."""
+        gap = message.at - self.at
+        if self.stop is not None and limit_of(self.stop, limits) is None:
+            self.lift()
+        if self._continues(message, gap, thread):
+            self.earlier_news = max(self.earlier_news, self.news)
+            reason = self.refusal or Reason.WITHIN_LIMITS
+        else:
+            self._begin_message(thread)
+            if self.stop is None:
+                reason = self._judge_running(message, gap, thread, limits, thread_rule)
+            else:
+                reason = self._judge_stopped(message, gap, thread, limits, self.stop)
+            self.is_open = reason is Reason.WITHIN_LIMITS or reason is Reason.FEED
+            self.refusal = None if self.is_open else reason
+        self.at, self.arrived, self.news = message.at, message.arrived, message.news
+        self.other_posts, self.was_cut = thread.other_posts, False
+        self.edited_at, self.answered_edits = None, 0
+        return reason
+
+    def follow(self, stand_in: Speaker) -> None:
+        """Start from a first message that was judged as `stand_in`'s."""
+        self.at, self.arrived, self.news = stand_in.at, stand_in.arrived, stand_in.news
+        self.place, self.mark, self.added = stand_in.place, stand_in.mark, stand_in.added
+        self.refusal, self.is_open, self.counts = stand_in.refusal, stand_in.is_open, stand_in.counts
+        self.owed = stand_in.refusal is not None
+        self.trust.heard = self.run = 1
+
+    def answer(self) -> None:
+        self.is_open, self.answered = False, True
+        self.turns += self.counts
+        self.trust.answers += 1
+        self.trust.credit -= self.was_own
+
+    def says_nothing_new(self, thread: Thread) -> bool:
+        """Of its latest turn. Once both sides repeat themselves, a few new words are not enough."""
+        news = max(self.news, self.earlier_news)
+        return news is News.NONE or (news is News.LITTLE and self.was_stale and thread.we_repeated)
+
+    def halt(self, rule: Reason, at: float, wording: int, *, withheld: int = 1) -> Reason:
+        self.stop, self.stopped_at, self.run = rule, at, withheld
+        self.is_open = self.was_own = False
+        if rule is Reason.FEED_CHECK:
+            self.trust.expire(self.habits)
+        elif self.trust.was_proved:
+            self.trust.relapse(self.habits, wording)
+        elif rule is Reason.BOT_TURNS and self.habits.is_speeding_up:
+            self.trust.suspect_multiplying()
+        return rule
+
+    def note_cut(self) -> None:
+        self.was_cut = True
+        self.trust.suspect_multiplying()
+
+    def is_worth_keeping(self, wording: int) -> bool:
+        """Whether a suppressed message may be a feed's own post, rather than a known answer to us."""
+        relapses = self.trust.relapses
+        return not relapses or (relapses < _MAX_RELAPSES and self.habits.sounds_usual(wording))
+
+    def lift(self) -> None:
+        """A person spoke, or an operator released it. What is known of a feed is kept."""
+        self.trust.vouch(during_check=self.stop is Reason.FEED_CHECK)
+        self._start_afresh()
+        self.run = self.answered_edits = 0
+
+    def _start_afresh(self) -> None:
+        self.stop = self.refusal = None
+        self.turns = self.stale = self.retries = 0
+        self.counts = self.was_stale = False
+
+    def _continues(self, message: Message, gap: float, thread: Thread) -> bool:
+        if self.arrived is None:
+            return False
+        # In a backlog, a message was written before our answer to the one before it.
+        is_backlog = gap > 2 * (message.arrived - self.arrived) + 1 and message.at < thread.posted_by
+        return (is_backlog and self.refusal is None) or self.habits.is_part(gap, answered=self.answered)
+
+    def _begin_message(self, thread: Thread) -> None:
+        self.trust.heard += 1
+        if not self.answered:
+            self.run += 1
+            self.earlier_news = max(self.earlier_news, self.news) if self.is_open else News.NONE
+            return
+        # Only now is the answered turn judged, because edits could change it until now.
+        if self.counts:
+            self.was_stale = self.says_nothing_new(thread)
+            self.stale = self.stale + 1 if self.was_stale else 0
+        if self.stop is None and self.run > self.trust.longest_run:
+            self.trust.longest_run = self.run
+        self.run, self.answered, self.earlier_news = 1, False, News.NONE
+
+    def _judge_running(
+        self, message: Message, gap: float, thread: Thread, limits: Limits, thread_rule: Reason | None
+    ) -> Reason:
+        habits, trust = self.habits, self.trust
+        is_own = trust.is_feed and (
+            habits.is_usual(gap, message.wording) or habits.is_on_schedule(message.at - self.own_at)
+        )
+        if is_own or (habits.has_ended(gap) and not (self.was_cut or self.refusal)):
+            if trust.credit <= 0:
+                return self.halt(Reason.FEED_CHECK, message.at, message.wording)
+            if not is_own:
+                return self._pass_opener(thread, Reason.WITHIN_LIMITS)
+            if not habits.is_steady:
+                habits.learn(gap, message.wording)
+            return self._pass_own(message)
+
+        if self.arrived is not None and not trust.is_feed:
+            habits.learn(gap, message.wording)
+        self.news = message.news
+        if (rule := self._rule_reached(thread, limits, thread_rule)) is not None:
+            return self.halt(rule, message.at, message.wording)
+        self.was_own, self.counts = False, True
+        # A stop that was lifted before the sender could prove a feed still owes it what was withheld.
+        if self.owed and thread.posted_at <= max(self.at, message.at - PATIENCE_SECONDS):
+            return Reason.FEED
+        return Reason.WITHIN_LIMITS
+
+    def _rule_reached(self, thread: Thread, limits: Limits, thread_rule: Reason | None) -> Reason | None:
+        if thread_rule is Reason.BOT_TURNS or (limits.max_bot_turns and self.turns >= limits.max_bot_turns):
+            return Reason.BOT_TURNS
+        most = limits.max_stale_turns
+        is_due = most and self.stale and (self.stale >= most or thread_rule is Reason.STALE_TURNS)
+        return Reason.STALE_TURNS if is_due and self.says_nothing_new(thread) else None
+
+    def _judge_stopped(
+        self, message: Message, gap: float, thread: Thread, limits: Limits, stop: Reason
+    ) -> Reason:
+        habits, trust = self.habits, self.trust
+        if trust.is_feed and habits.is_usual(message.at - self.own_at, message.wording):
+            if trust.credit <= 0:
+                return self.halt(Reason.FEED_CHECK, message.at, message.wording)
+        elif not self._is_unprompted(message, gap, thread):
+            self.was_own = False
+            return stop
+        elif stop is Reason.FEED_CHECK and habits.has_ended(gap):
+            trust.renew()
+            return self._pass_opener(thread, Reason.FEED)
+        else:
+            is_free_text = stop is not Reason.STALE_TURNS and message.news is News.MUCH
+            trust.grant(habits, gap, message.wording, is_free_text=is_free_text)
+            self.run = 1
+            if not trust.relapses:
+                self.stop, self.stale, self.was_stale = None, 0, False
+                self.turns = max(0, min(self.turns, (limits.max_bot_turns or 0) - _TURNS_AFTER_A_STOP))
+                self.was_own, self.counts = True, False
+                self.own_at, self.own_wording = message.at, message.wording
+                return Reason.FEED
+
+        # After a relapse the stop stands for its answers, and only its own posts pass.
+        self.retries = self.retries + 1 if message.wording == self.own_wording else 0
+        if limits.max_bot_turns and self.retries >= limits.max_bot_turns:
+            self.was_own = False
+            return stop
+        return self._pass_own(message)
+
+    def _is_unprompted(self, message: Message, gap: float, thread: Thread) -> bool:
+        """Whether no post of ours can explain this message."""
+        if self.run <= self.trust.late_answers(self.run, self.habits):
+            return False
+        patience = self.trust.patience(self.habits)
+        if thread.posted_at <= self.at:
+            return message.at - thread.posted_at >= patience
+        # We have been answering others here. That explains it, unless it pays those posts no heed.
+        if self.habits.is_on_schedule(gap):
+            return thread.stray_post_at <= self.at
+        return thread.other_posts - self.other_posts >= 2 and message.at - self.stopped_at >= patience
+
+    def _pass_own(self, message: Message) -> Reason:
+        # Of a sender known to answer us, it takes two in a row to show that no exchange is running.
+        if self.was_own or not self.trust.relapses:
+            self._start_afresh()
+        self.trust.note_own_post(self.habits)
+        self.was_own, self.counts = True, False
+        self.own_at, self.own_wording = message.at, message.wording
+        return Reason.FEED
+
+    def _pass_opener(self, thread: Thread, reason: Reason) -> Reason:
+        """The last exchange ended by itself, so this one is judged on its own."""
+        self._start_afresh()
+        thread.start_afresh()
+        self.was_own = self.counts = True
+        self.earlier_news = News.MUCH
+        return reason

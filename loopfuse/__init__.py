@@ -7,7 +7,18 @@ from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply
 from loopfuse.core.verdict import Reason, Trip, Verdict
 
-__all__ = ["ConfigError", "Dispatcher", "Facts", "Guard", "Reason", "Reply", "Trip", "Verdict", "load_config"]
+__all__ = [
+    "ConfigError",
+    "Dispatcher",
+    "Facts",
+    "Guard",
+    "Reason",
+    "Reply",
+    "Trip",
+    "Verdict",
+    "load_config",
+    "protect",
+]
 
 # Loaded on first use, so that `import loopfuse` and `loopfuse --help` pay for neither pydantic nor asyncio.
 _HOMES = {
@@ -15,10 +26,12 @@ _HOMES = {
     "Dispatcher": "loopfuse.sdk.wiring",
     "Guard": "loopfuse.sdk.wiring",
     "load_config": "loopfuse.sdk.wiring",
+    "protect": "loopfuse.sdk.protection",
 }
 
 if TYPE_CHECKING:
     from loopfuse.core.config import ConfigError
+    from loopfuse.sdk.protection import protect
     from loopfuse.sdk.wiring import Dispatcher, Guard, load_config
 else:
 

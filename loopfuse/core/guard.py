@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from loopfuse.core import faults
@@ -52,8 +53,8 @@ class Guard:
         self._trip_callbacks: list[Callable[[Trip], object]] = []
         self._warned_at: dict[str, float] = {}
 
-    def check(self, facts: Facts) -> Verdict:
-        """Decide on a message that the bot would answer, and count it."""
+    def check(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
+        """Decide on a message that the bot would answer, and count it. `dry_run` overrides the config."""
         try:
             limits = self.config.limits(facts)
             sender = facts.sender
@@ -68,6 +69,8 @@ class Guard:
                 return _PERSON
             if not limits.enabled:
                 return _DISABLED
+            if dry_run:
+                limits = replace(limits, dry_run=True)
             with self._lock:
                 now = self.clock()
                 verdict = self._state.judge(facts, limits, now)
@@ -83,9 +86,13 @@ class Guard:
             return _FAULT
         return verdict
 
-    async def acheck(self, facts: Facts) -> Verdict:
+    async def acheck(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
         """`check`, for async code."""
-        return self.check(facts)
+        return self.check(facts, dry_run=dry_run)
+
+    def count(self, facts: Facts, *, dry_run: bool = False) -> None:
+        """`check`, for a message that was answered without asking. It never waits for a verdict."""
+        self.check(facts, dry_run=dry_run)
 
     def observe(self, facts: Facts) -> None:
         """Take note of the bot's own message, or of one it only overheard. Spends no budget."""

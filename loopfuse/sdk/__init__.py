@@ -7,18 +7,26 @@ from loopfuse.sdk.channel import (
     Account,
     AccountError,
     Channel,
+    HttpRequest,
+    HttpResponse,
     Outgoing,
+    ProtectError,
     RetryError,
     Settings,
     Transport,
 )
+from loopfuse.sdk.gate import Gate
 
 __all__ = [
     "Account",
     "AccountError",
     "Channel",
     "Facts",
+    "Gate",
+    "HttpRequest",
+    "HttpResponse",
     "Outgoing",
+    "ProtectError",
     "RetryError",
     "Rooms",
     "SendError",

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from loopfuse.core import faults
 from loopfuse.core.config import AccountConfig
 from loopfuse.core.dispatcher import Dispatcher
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply
-from loopfuse.sdk.channel import Channel, Settings, Transport
+from loopfuse.sdk.channel import Channel, HttpHandler, Settings, Transport
 from loopfuse.sdk.splitting import outgoing_parts
 from loopfuse.sdk.state import state_dir
+
+if TYPE_CHECKING:
+    from loopfuse.sdk.listener import Listener
 
 log = logging.getLogger("loopfuse.accounts")
 
@@ -48,7 +52,13 @@ class SupervisedAccount:
     plugin: Channel[Any]
     transport: Transport
 
-    def __init__(self, config: AccountConfig, dispatcher: Dispatcher, own_bots: set[str]) -> None:
+    def __init__(
+        self,
+        config: AccountConfig,
+        dispatcher: Dispatcher,
+        own_bots: set[str],
+        listener: Callable[[], Listener],
+    ) -> None:
         """`own_bots` is shared by the accounts of one channel, and holds their user ids."""
         self.config = config
         self.channel = config.channel
@@ -58,6 +68,7 @@ class SupervisedAccount:
         self.health = Health(config.channel, config.id, state, time.time())
         self._dispatcher = dispatcher
         self._own_bots = own_bots
+        self._listener = listener
 
     def build(self, plugin: Channel[Any]) -> None:
         self.plugin = plugin
@@ -88,6 +99,9 @@ class SupervisedAccount:
         if (self.health.state, self.health.user_id) != (AccountState.CONNECTED, user_id):
             self.health = Health(self.channel, self.id, AccountState.CONNECTED, time.time(), user_id)
             log.info("%s connected as %r", self.name, user_id)
+
+    def listen(self, path: str, handler: HttpHandler) -> AbstractAsyncContextManager[None]:
+        return self._listener().route(self.name, path, handler)
 
     async def receive(self, facts: Facts) -> None:
         try:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from loopfuse.core.facts import Facts
 from loopfuse.core.shape import Rooms
+
+if TYPE_CHECKING:
+    from loopfuse.sdk.gate import Gate
 
 
 class Settings(BaseModel):
@@ -37,6 +41,28 @@ class AccountError(Exception):
 
 class RetryError(Exception):
     """The connection failed, and may work later. Unlike other errors' text, this one's is logged."""
+
+
+class ProtectError(Exception):
+    """`protect()` cannot guard this bot, for example because a hook that it needs is gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class HttpRequest:
+    """A POST to an account's path. Nothing in it has been verified."""
+
+    headers: Mapping[str, str] = field(repr=False)  # names in lower case
+    body: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class HttpResponse:
+    status: int = 200
+    body: bytes = b""
+    content_type: str = "text/plain; charset=utf-8"
+
+
+HttpHandler = Callable[[HttpRequest], Awaitable[HttpResponse]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +101,9 @@ class Account(Protocol[SettingsT_co]):
     def connected(self, user_id: str) -> None:
         """Say that the account is logged in, as whom, and hears messages from now on."""
 
+    def listen(self, path: str, handler: HttpHandler) -> AbstractAsyncContextManager[None]:
+        """Take POSTs to `path` on the shared listener while inside. Raises `AccountError` if it is taken."""
+
     async def receive(self, facts: Facts) -> None:
         """Hand over a message, the account's own too. Never raises, and does not wait for the answer."""
 
@@ -108,10 +137,18 @@ class Channel(ABC, Generic[SettingsT]):
     max_message_size: ClassVar[int] = 4000  # as `measure` counts
     open_by_default: ClassVar[bool] = False  # True only where no stranger can reach the bot
     identifies_bots: ClassVar[bool] = True  # False keeps the channel outside the guard
+    bot_types: ClassVar[tuple[str, ...]] = ()  # what `protect` takes, each as "module:Class"
 
     @abstractmethod
     def transport(self, account: Account[SettingsT]) -> Transport:
         """Build the account's transport. Import the platform's library here, not at module level."""
+
+    def protect(self, bot: Any, gate: Gate) -> None:
+        """Put `gate` before every handler of a bot that is one of `bot_types`, and tell it of the bot's posts.
+
+        Check every private hook first and raise `ProtectError` if one is gone, leaving the bot as it was.
+        """
+        raise ProtectError(f"{type(self).__name__} lists bot_types but does not implement protect()")
 
     def environment(self, account: str) -> Mapping[str, str]:
         """Config key -> the environment variable that supplies it when the config does not."""

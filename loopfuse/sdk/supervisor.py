@@ -9,7 +9,8 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 from loopfuse.core import faults
 from loopfuse.core.config import ConfigError
@@ -17,6 +18,9 @@ from loopfuse.core.dispatcher import Dispatcher
 from loopfuse.sdk.account import AccountState, Health, SupervisedAccount
 from loopfuse.sdk.channel import AccountError, RetryError
 from loopfuse.sdk.discovery import Plugins, installed
+
+if TYPE_CHECKING:
+    from loopfuse.sdk.listener import Listener
 
 log = logging.getLogger("loopfuse.accounts")
 
@@ -55,6 +59,13 @@ class Supervisor:
     async def __aexit__(self, *exception: object) -> None:
         await self.stop()
 
+    @cached_property
+    def listener(self) -> Listener:
+        # aiohttp's server is slow to import, and most channels need none.
+        from loopfuse.sdk.listener import Listener
+
+        return Listener(lambda: self.dispatcher.config.gateway.address)
+
     def health(self) -> list[Health]:
         return [account.health for account in self._accounts]
 
@@ -64,7 +75,7 @@ class Supervisor:
             raise RuntimeError("the supervisor is already running; stop it first")
         own_bots: defaultdict[str, set[str]] = defaultdict(set)
         self._accounts = [
-            SupervisedAccount(config, self.dispatcher, own_bots[config.channel])
+            SupervisedAccount(config, self.dispatcher, own_bots[config.channel], lambda: self.listener)
             for config in self.dispatcher.config.accounts()
         ]
         ready = [account for account in self._accounts if self._prepare(account, own_bots[account.channel])]

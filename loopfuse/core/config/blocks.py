@@ -68,6 +68,12 @@ class Gateway(Block):
     ] = ()
     allow_real_ip_fallback: Flag = False
 
+    @property
+    def address(self) -> tuple[str, int]:
+        """Where to listen. A `bind` that we cannot work out stays on loopback."""
+        host = {"lan": "0.0.0.0", "custom": self.custom_bind_host}.get(self.bind)
+        return host or "127.0.0.1", self.port
+
 
 class Hooks(Block):
     enabled: Flag = False

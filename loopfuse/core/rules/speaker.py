@@ -59,6 +59,7 @@ class Speaker:
     refusal: Reason | None = None
     edited_at: int | None = None  # the thread's count of our posts at its last edit
     answered_edits: int = 0
+    in_backlog: bool = False
     was_cut: bool = False  # the pair window has suppressed one since
     other_posts: int = 0  # the thread's count when it came
 
@@ -150,9 +151,11 @@ class Speaker:
     def _continues(self, message: Message, gap: float, thread: Thread) -> bool:
         if self.arrived is None:
             return False
-        # In a backlog, a message was written before our answer to the one before it.
-        is_backlog = gap > 2 * (message.arrived - self.arrived) + 1 and message.at < thread.posted_by
-        return (is_backlog and self.refusal is None) or self.habits.is_part(gap, answered=self.answered)
+        # A backlog comes faster than it was written, and does not wait for our answers.
+        self.in_backlog = gap > 2 * (message.arrived - self.arrived) + 1 and (
+            self.in_backlog or not self.answered or message.at < thread.posted_by
+        )
+        return (self.in_backlog and self.refusal is None) or self.habits.is_part(gap, answered=self.answered)
 
     def _begin_message(self, thread: Thread) -> None:
         self.trust.heard += 1

@@ -35,7 +35,7 @@ class Thread:
         self.we_repeated = False  # our last post said nothing new
         self.person_waits = False  # for an answer
         self.posted_at = -math.inf  # our last post, in the platform's time
-        self.posted_by = math.inf  # the same, but infinite where the platform did not say
+        self.posted_by = -math.inf  # the same, but only where the platform itself gave the time
         self.stray_post_at = -math.inf  # our last post that answered nobody
         self.posts = 0
         self.other_posts = 0  # those that answered somebody
@@ -47,7 +47,8 @@ class Thread:
         elif at - self.posted_at >= PART_SECONDS:
             self.stray_post_at = at
         self.posted_at = max(at, self.posted_at)
-        self.posted_by = self.posted_at if is_exact else math.inf
+        if is_exact:
+            self.posted_by = at
         self.person_waits = False
 
     def start_afresh(self) -> None:

@@ -1,0 +1,150 @@
+"""What stands between an existing bot's library and its handlers."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from loopfuse.core import faults
+from loopfuse.core.facts import Facts
+from loopfuse.core.guard import Guard
+from loopfuse.core.recent import Recent
+from loopfuse.core.verdict import Verdict
+
+log = logging.getLogger("loopfuse.protect")
+
+EventT = TypeVar("EventT")
+Reader = Callable[[EventT], Facts | None]
+"""A native event's facts, or None if it is no message."""
+
+_LATELY_SECONDS = 120.0
+_CONVERSATIONS, _SENDERS, _SUPPRESSED = 20_000, 64, 20_000
+
+
+@dataclass(slots=True)
+class _Presence:
+    """The bot's part in one conversation."""
+
+    posted_at: float | None = None
+    passed: set[str] = field(default_factory=set)  # bots whose last check since that post let them through
+    unchecked: Facts | None = None  # the last bot message since then that went by without a check
+
+
+class Gate:
+    """Given to `Channel.protect`. No method raises: on any fault, the message goes through.
+
+    Each takes a reader and an event rather than facts, so that a fault in the reader is caught too.
+    """
+
+    def __init__(self, guard: Guard, channel: str, account: str, *, dry_run: bool = False) -> None:
+        self.channel, self.account = channel, account
+        self._guard = guard
+        self._dry_run = dry_run
+        self._lock = threading.Lock()
+        self._presences: OrderedDict[str, _Presence] = OrderedDict()
+        self._suppressed = Recent(_SUPPRESSED)
+        self._faults = Recent(100)
+
+    def admits(self, read: Reader[EventT], event: EventT) -> bool:
+        """Whether handlers may see an event. For code that runs in a thread of its own."""
+        try:
+            decision = self._screen(read(event))
+            if isinstance(decision, Facts):
+                return self._settle(decision, self._guard.check(decision, dry_run=self._dry_run))
+        except Exception as error:
+            return self._fail_open(error)
+        return decision
+
+    async def aadmits(self, read: Reader[EventT], event: EventT) -> bool:
+        """`admits`, for async code."""
+        try:
+            decision = self._screen(read(event))
+            if isinstance(decision, Facts):
+                return self._settle(decision, await self._guard.acheck(decision, dry_run=self._dry_run))
+        except Exception as error:
+            return self._fail_open(error)
+        return decision
+
+    def pass_on(self, read: Reader[EventT], event: EventT, deliver: Callable[[], object]) -> None:
+        """Call `deliver` if the event is admitted. For a plain function that the event loop calls."""
+        if self.admits(read, event):
+            deliver()
+
+    def sent(self, read: Reader[EventT], event: EventT) -> None:
+        """Take note of the bot's own post, where it is not echoed. Telling of one twice does no harm."""
+        try:
+            if (facts := read(event)) is not None and facts.sender == facts.receiver:
+                self._note_own(facts)
+        except Exception as error:
+            self._fail_open(error)
+
+    def _screen(self, facts: Facts | None) -> bool | Facts:
+        """The decision, or the facts if it is the guard's to make."""
+        if facts is None:
+            return True
+        if facts.sender == facts.receiver:
+            self._note_own(facts)
+            return True
+        guard = self._guard
+        limits = guard.config.limits(facts)
+        if not limits.is_bot(facts.sender, facts.sender_is_bot):
+            guard.observe(facts)
+            return True
+        with self._lock:
+            if facts.id and (facts.conversation, facts.id) in self._suppressed:
+                return False
+            presence = self._presence(facts.conversation)
+            if presence.posted_at is not None:
+                # However long ago we posted, a bot's first word since then may be its answer.
+                is_lately = guard.clock() - presence.posted_at < max(_LATELY_SECONDS, limits.window_seconds)
+                if is_lately or facts.sender not in presence.passed:
+                    return facts
+            if not facts.is_edit:
+                presence.unchecked = facts
+        guard.observe(facts)
+        return True
+
+    def _settle(self, facts: Facts, verdict: Verdict) -> bool:
+        if not facts.is_edit:
+            with self._lock:
+                passed = self._presence(facts.conversation).passed
+                if not verdict.allowed:
+                    passed.discard(facts.sender)
+                    self._suppressed.add((facts.conversation, facts.id))
+                elif len(passed) < _SENDERS:
+                    passed.add(facts.sender)
+        return verdict.allowed
+
+    def _note_own(self, facts: Facts) -> None:
+        if not facts.is_edit:
+            with self._lock:
+                presence = self._presence(facts.conversation)
+                answered, presence.unchecked = presence.unchecked, None
+                presence.posted_at = self._guard.clock()
+                presence.passed.clear()
+            if answered is not None:
+                # It turns out to have begun an exchange, so it counts after all.
+                self._guard.count(answered, dry_run=self._dry_run)
+        self._guard.observe(facts)
+
+    def _presence(self, conversation: str) -> _Presence:
+        presence = self._presences.get(conversation)
+        if presence is None:
+            presence = self._presences[conversation] = _Presence()
+            if len(self._presences) > _CONVERSATIONS:
+                self._presences.popitem(last=False)
+        else:
+            self._presences.move_to_end(conversation)
+        return presence
+
+    def _fail_open(self, error: Exception) -> bool:
+        fault = faults.describe(error)
+        with self._lock:
+            is_new = self._faults.add(fault)
+        if is_new:
+            log.error("protect() failed on a %s event and let it through: %s", self.channel, fault)
+        return True

@@ -1,0 +1,92 @@
+"""What `protect()` does for any library. Each plugin's own tests run it through the real SDK."""
+
+import itertools
+
+import pytest
+
+from loopfuse import Guard, protect
+from loopfuse.sdk import Gate, ProtectError
+from tests.support.messages import TURN_RULES_OFF, Clock, bot, own, person, protection
+
+
+def as_is(facts):
+    return facts
+
+
+class Protected:
+    def __init__(self, *, dry_run=False, **limits):
+        self.clock, self.ids = Clock(), map(str, itertools.count())
+        self.guard = Guard(protection(**limits), clock=self.clock)
+        self.gate = Gate(self.guard, "chat", "default", dry_run=dry_run)
+
+    def hears(self, after=0, **fields):
+        self.clock.advance(after)
+        return self.gate.admits(as_is, bot(**{"id": next(self.ids), "text": "Thanks.", **fields}))
+
+    def posts(self):
+        self.gate.sent(as_is, own(id=next(self.ids), text="Thanks."))
+
+    def loops(self, gap):
+        for answers in range(100):
+            if not self.hears(gap):
+                return answers
+            self.posts()
+        return 100
+
+
+def test_the_message_that_began_an_exchange_counts_towards_its_budget():
+    assert Protected(maxEventsPerWindow=5, **TURN_RULES_OFF).loops(gap=0.1) == 5
+
+
+@pytest.mark.parametrize("gap", [0.1, 30, 3600, 86400])
+def test_a_loop_is_stopped_at_any_pace(gap):
+    assert Protected().loops(gap) == 3
+
+
+def test_a_bot_that_has_not_posted_lately_sees_every_message_of_a_busy_feed():
+    logger = Protected()
+    assert all(logger.hears(0.1) for _ in range(500))
+    logger.posts()
+    logger.clock.advance(600)
+    assert all(logger.hears(0.1) for _ in range(500))
+    assert logger.guard.status().stopped == ()
+
+
+def test_a_long_cooldown_holds_although_the_bot_is_silent_during_it():
+    protected = Protected(cooldownSeconds=1000, **TURN_RULES_OFF)
+    protected.loops(gap=0.1)
+    assert [protected.hears(300) for _ in range(4)] == [False, False, False, True]
+
+
+def test_a_suppressed_messages_copies_and_edits_stay_hidden_after_the_stop_ends():
+    protected = Protected()
+    protected.loops(gap=1)
+    assert not protected.hears(id="hidden")
+    assert protected.gate.admits(as_is, person())
+    assert not protected.hears(86400, id="hidden", is_edit=True)
+    assert not protected.hears(id="hidden")
+    assert protected.hears(id="new")
+
+
+def test_a_dry_run_logs_the_stop_and_hides_nothing(caplog):
+    assert Protected(dry_run=True).loops(gap=30) == 100
+    assert sum("would have stopped" in line for line in caplog.messages) == 1
+
+
+async def test_a_fault_lets_the_message_through_and_is_logged_once(caplog):
+    def broken(event):
+        raise KeyError(event)
+
+    gate, delivered = Protected().gate, []
+    assert all(gate.admits(broken, "confidential") for _ in range(3))
+    assert len(caplog.messages) == 1
+    assert await gate.aadmits(broken, "confidential")
+    gate.sent(broken, "confidential")
+    gate.pass_on(broken, "confidential", lambda: delivered.append(True))
+    assert delivered == [True]
+    assert "confidential" not in caplog.text
+
+
+def test_an_object_that_no_plugin_knows_is_refused_by_name():
+    with pytest.raises(ProtectError, match=r"no plugin protects a builtins\.object"):
+        protect(object())

@@ -21,13 +21,15 @@ def answers_us(room: Room, sender: str, gap: Gap, say: Say, *, after: float = 0.
     room.peers.append(peer)
 
 
-def hopping(room: Room, say: Say, *, senders: int | None = 1, threads: int | None = 1) -> None:
+def hopping(
+    room: Room, say: Say, *, senders: int | None = 1, threads: int | None = 1, every: int = 1
+) -> None:
     """Each hop comes from the next sender, in the next thread. None is an endless supply."""
     hops = itertools.count(1)
 
     def peer(post: Post) -> None:
         if post.sender == US:
-            n = next(hops)
+            n = next(hops) // every
             sender, thread = n % senders if senders else n, n % threads if threads else n
             room.post((20, 90), f"bot{sender}", say(post), to=US, thread=f"t{thread}")
 
@@ -50,6 +52,28 @@ def five_senders_in_rotation(room: Room) -> None:
 
 def chatter_under_new_ids(room: Room) -> None:
     hopping(room, fresh(room), senders=None, threads=None)
+
+
+def new_thread_every_other_hop(room: Room) -> None:
+    hopping(room, lambda post: "Your message was received.", threads=None, every=2)
+
+
+def chatter_that_moves_every_ten_hops(room: Room) -> None:
+    hopping(room, fresh(room), senders=None, threads=None, every=10)
+
+
+def loop_that_slows_down(room: Room) -> None:
+    gaps = itertools.chain([5], itertools.repeat(300))
+    triage(room)
+    room.peers.append(lambda post: post.sender == US and room.post(next(gaps), "peer", "Error: bad input."))
+    room.post(0, "peer", "Error: bad input.")
+
+
+def thanks_for_every_answer_to_a_feed(room: Room) -> None:
+    triage(room)
+    answers_us(room, "peer", (4, 9), lambda post: "Thanks!")
+    for at in itertools.accumulate(room.random.expovariate(1 / 90) for _ in range(200)):
+        room.post(at, "monitor", alert(room.random), wanted=True)
 
 
 def chatter_among_nine(room: Room) -> None:
@@ -219,7 +243,10 @@ REPETITIVE: list[Scenario] = [
     new_sender_per_hop,
     new_sender_and_thread_per_hop,
     five_senders_in_rotation,
+    new_thread_every_other_hop,
     we_open_a_thread_per_hop,
+    loop_that_slows_down,
+    thanks_for_every_answer_to_a_feed,
     notices_with_ids,
     thanks_in_other_scripts,
     thanks_to_fresh_replies,
@@ -236,6 +263,7 @@ REPETITIVE: list[Scenario] = [
 HARD_LOOPS: list[Scenario] = [
     *REPETITIVE,
     chatter_under_new_ids,
+    chatter_that_moves_every_ten_hops,
     chatter_among_nine,
     chatter_over_three_threads,
     chatter_at_any_pace,

@@ -39,6 +39,31 @@ def hourly_job(room: Room) -> None:
         room.post(3600 * hour + room.random.uniform(0, 120), "job", script[0], wanted=True)
 
 
+def hourly_job_in_threads(room: Room) -> None:
+    script = ["Hourly check: status, please.", "And the error rate?", "Thanks, logged."]
+    follows = dict(itertools.pairwise(script))
+
+    def answer(post: Post) -> None:
+        room.post(3, US, f"The value is {room.random.randrange(99)}.", thread=post.thread)
+        if post.text in follows:
+            room.post((7, 12), "job", follows[post.text], thread=post.thread, wanted=True)
+
+    room.answer = answer
+    for hour in range(168):
+        room.post(3600 * hour, "job", script[0], thread=f"t{hour}", wanted=True)
+
+
+def one_order_for_many_things(room: Room) -> None:
+    names = iter(
+        ["billing", "login", "search", "export", "audit", "mail", "cache", "queue", "admin", "upload"]
+    )
+
+    def order(post: Post) -> str:
+        return f"Now please review the {next(names)} module and list any problems."
+
+    exchange(room, (20, 90), fresh(room), order, rounds=11)
+
+
 def terse_orders(room: Room) -> None:
     tasks = iter(room.random.sample(TASKS, len(TASKS)))
     exchange(room, (20, 90), fresh(room), lambda post: next(tasks), rounds=len(TASKS))
@@ -184,6 +209,8 @@ def fifteen_parallel_threads(room: Room) -> None:
 
 HARD_WORK: list[Scenario] = [
     hourly_job,
+    hourly_job_in_threads,
+    one_order_for_many_things,
     terse_orders,
     polite_review,
     review_that_quotes_everything,

@@ -75,12 +75,14 @@ def is_waited_for(thread: Thread) -> bool:
     return thread.person_waits or any(speaker.is_open for speaker in thread.speakers.values())
 
 
-def answer(thread: Thread) -> None:
+def answer(thread: Thread, at: float) -> None:
     answered = [speaker for speaker in thread.speakers.values() if speaker.is_open]
     if turns := [speaker for speaker in answered if speaker.counts]:
         thread.stale = thread.stale + 1 if all(s.says_nothing_new(thread) for s in turns) else 0
     for speaker in answered:
-        speaker.answer()
+        speaker.answer(at)
+    for speaker in thread.speakers.values():
+        speaker.debt += 1
 
 
 def is_idle(speaker: Speaker, now: float) -> bool:

@@ -29,10 +29,22 @@ def wording_of(message: Phrases) -> int:
 
 
 class Habits:
-    __slots__ = ("gaps", "longest", "part_gap", "parts", "recent", "shortest", "soonest", "total", "wording")
+    __slots__ = (
+        "gaps",
+        "lead",
+        "longest",
+        "part_gap",
+        "parts",
+        "recent",
+        "shortest",
+        "soonest",
+        "total",
+        "wording",
+    )
 
     def __init__(self) -> None:
         self.parts = 0  # of the current message
+        self.lead = 0.0  # the gap before it
         self.part_gap = 0.0  # the longest gap seen between parts
         self.wording = 0
         self.soonest = math.inf  # the shortest gap at which it is trusted to post unprompted
@@ -53,15 +65,20 @@ class Habits:
         self.recent += (gap - self.recent) / (min(8, self.gaps))
         self.wording |= wording
 
-    def is_part(self, gap: float, *, answered: bool) -> bool:
-        """Whether a message continues the one before. Past our answer, only at a gap seen between parts."""
-        if gap < (min(PART_SECONDS, 1.5 * self.part_gap) if answered else PART_SECONDS):
+    def is_part(self, gap: float, *, answered: bool, is_news: bool) -> bool:
+        """Whether a message continues the one before.
+
+        Once we have answered, it might answer us instead. It is then a part only at a gap seen between
+        parts, or if it is news in a burst that followed a pause.
+        """
+        is_burst = is_news and self.lead > 4 * PART_SECONDS
+        if gap < PART_SECONDS and (not answered or is_burst or gap < 1.5 * self.part_gap):
             if not answered and gap > self.part_gap:
                 self.part_gap = gap
             self.parts += 1
             if self.parts < _MAX_PARTS:
                 return True
-        self.parts = 0
+        self.parts, self.lead = 0, gap
         return False
 
     @property
@@ -77,6 +94,11 @@ class Habits:
         return self.mean > 2.5 * self.recent
 
     @property
+    def slowest_answer(self) -> float:
+        """How long an answer from it may take, if its gaps so far were answers."""
+        return min(max(_QUICK_SECONDS, 1.5 * self.longest), 10 * _QUICK_SECONDS)
+
+    @property
     def mean(self) -> float:
         return self.total / self.gaps if self.gaps else 0.0
 
@@ -85,6 +107,10 @@ class Habits:
         # Before there are enough gaps to call it steady, only clockwork will do.
         slack = max(spread, jitter) if self.is_steady else jitter - spread
         return slack > 0 and self.shortest - slack <= gap <= self.longest + slack
+
+    def is_clockwork(self, elapsed: float, gaps: int) -> bool:
+        """Whether this many gaps in a row kept a schedule too exact to be chance."""
+        return self.longest <= 1.1 * self.shortest and self.is_on_schedule(elapsed / gaps)
 
     def sounds_usual(self, wording: int) -> bool:
         if not wording:

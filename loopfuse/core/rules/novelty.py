@@ -15,6 +15,7 @@ class News(IntEnum):
 
 _SENTENCE_PHRASES = 12
 _LONG_PHRASES = 20
+_SENTENCE_LENGTHS = range(7, 60)
 
 _FILTER_BYTES = 1024
 _TWO_BITS = [(1 << one) | (1 << other) for one in range(8) for other in range(8)]
@@ -68,3 +69,9 @@ def weigh(new: list[int], message: Phrases) -> News:
 def _has_run(new: list[int], phrases: list[int], length: int) -> bool:
     # Changes that are scattered through old text, as in a damaged echo or a filled-in notice, make no run.
     return len(new) >= length and b"\x01" * length in bytes(map(set(new).__contains__, phrases))
+
+
+def fills_a_blank(new: list[int], message: Phrases) -> bool:
+    """Whether a sentence that has been said before has a new word in it."""
+    phrases = message[0]
+    return len(phrases) in _SENTENCE_LENGTHS and 3 * len(new) <= len(phrases) and _has_run(new, phrases, 2)

@@ -28,8 +28,8 @@ _ASCII = bytes.maketrans(
 _DIGITS = string.digits.encode()
 _DIGIT = re.compile(rb"[0-9]")
 _BREAK_IN_NUMBER = re.compile(rb"\.(?=[0-9])(?<=[0-9]\.)")
-# A move or a grid cell, such as Nf3 or e2e4. Counters and ids outgrow this shape at once.
-_LABEL = re.compile(rb"(?:[a-z]{1,3}[0-9]){1,2}")
+# A move or a grid cell, such as Nf3. Counters and ids outgrow this shape at once.
+_LABEL = re.compile(rb"[a-z]{1,3}[0-9]")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^a-zA-Z]*")
 
 # Scripts written without spaces, by the start of their characters' Unicode names, and a word's usual length.

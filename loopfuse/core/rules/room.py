@@ -14,7 +14,7 @@ from loopfuse.core.policy import Limits
 from loopfuse.core.rules import crowd
 from loopfuse.core.rules.crowd import IDLE_SECONDS, NEWCOMERS
 from loopfuse.core.rules.habits import PART_SECONDS, wording_of
-from loopfuse.core.rules.novelty import News, weigh
+from loopfuse.core.rules.novelty import News, fills_a_blank, weigh
 from loopfuse.core.rules.pair import ALLOWED, MARK_BYTES
 from loopfuse.core.rules.phrases import phrases_of
 from loopfuse.core.rules.speaker import Message, Speaker
@@ -66,8 +66,8 @@ class Room:
             sender, speaker = NEWCOMERS, thread.speakers.pop(NEWCOMERS, None)
             if speaker is None or crowd.is_idle(speaker, now):
                 speaker = Speaker(facts.sender)
-        elif name is not None and name != OPENINGS and speaker.trust.heard == 1:
-            self._credit_opening(sender)
+        if seats:
+            self._hand_over(speaker, name, at)
         thread.speakers[sender] = speaker
 
         if phrases is None:
@@ -76,6 +76,10 @@ class Room:
         else:
             new = thread.said.absorb(phrases)
             message = Message(at, now, weigh(new, phrases), wording_of(phrases))
+            # The same order with a new object is work, as long as our answers to it are.
+            is_order = not message.news and thread.we_work and fills_a_blank(new, phrases)
+            if is_order and (not speaker.habits.wording or speaker.habits.sounds_usual(message.wording)):
+                message.news = News.LITTLE
         stopped_at = speaker.stopped_at if speaker.stop else None
         thread_rule = None if sender == NEWCOMERS else crowd.shared_rule(thread, speaker, limits, at)
         reason = speaker.judge(message, thread, limits, thread_rule)
@@ -83,6 +87,9 @@ class Room:
         speaker.mark, speaker.added = mark, array("I", new[:_EDIT_PHRASES])
         for seated in seats:
             seated.follow(speaker)
+        if name == OPENINGS:
+            # However often other threads began like this, it is the first thing said in its own.
+            seats[0].news = News.MUCH
 
         if speaker.refusal is None:
             self.latest = facts.thread
@@ -159,14 +166,12 @@ class Room:
 
         phrases = phrases_of(facts.text) if facts.text and not is_notice else None
         for place in places:
-            repeated = phrases is not None and not weigh(place.said.absorb(phrases), phrases)
-            # An edit always repeats most of the version before it.
-            place.we_repeated = repeated and not facts.is_edit
+            place.absorb_own(phrases, is_edit=facts.is_edit)
             if facts.is_edit:
                 continue
             is_answer = not is_notice and crowd.is_waited_for(place)
             if is_answer:
-                crowd.answer(place)
+                crowd.answer(place, at)
             place.note_post(at, is_exact=facts.timestamp is not None, is_answer=is_answer)
 
     def hear_person(self, facts: Facts, mark: bytes | None, *, awaits_answer: bool) -> None:
@@ -215,11 +220,18 @@ class Room:
         thread = self.threads.get(name)
         return [] if thread is None else list(thread.speakers.values())
 
-    def _credit_opening(self, sender: str) -> None:
-        # A sender that carries on inside its threads is not hopping, however alike their first messages.
-        for speaker in self._speakers_in(OPENINGS):
-            if speaker.sender == sender:
-                speaker.earlier_news = News.MUCH
+    def _hand_over(self, stand_in: Speaker, name: str | None, at: float) -> None:
+        """Changing thread or id every few turns must not start the count again."""
+        thread = self.threads.get(stand_in.place)
+        if thread is None or (previous := thread.speakers.get(stand_in.sender)) is None:
+            return
+        if name == OPENINGS:
+            begun = (t for n, t in self.threads.items() if n not in (None, OPENINGS))
+            others = [t.speakers[previous.sender] for t in begun if previous.sender in t.speakers]
+        else:
+            others = list(thread.speakers.values())
+        overlapped = any(other is not previous and other.at > stand_in.at for other in others)
+        stand_in.succeed(previous, thread, at, overlapped=overlapped)
 
     def _is_copy(self, mark: bytes | None) -> bool:
         if mark is None:

@@ -43,9 +43,12 @@ class Speaker:
     place: str | None = None
 
     turns: int = 0
+    carried: int = 0  # of a stand-in: the later turns of the exchanges that it saw begin, back to back
     stale: int = 0
     stop: Reason | None = None
     stopped_at: float = 0.0
+    answered_at: float = 0.0
+    debt: int = 0  # our answers in the thread, to anyone, that it has not matched with a message
     owed: bool = False  # a message was withheld that has not been asked for since
     habits: Habits = field(default_factory=Habits)
     trust: Trust = field(default_factory=Trust)
@@ -61,7 +64,6 @@ class Speaker:
     answered_edits: int = 0
     in_backlog: bool = False
     was_cut: bool = False  # the pair window has suppressed one since
-    other_posts: int = 0  # the thread's count when it came
 
     # The turn that the last message belongs to.
     run: int = 0  # its messages, not counting parts
@@ -80,6 +82,7 @@ class Speaker:
     def judge(self, message: Message, thread: Thread, limits: Limits, thread_rule: Reason | None) -> Reason:
         """FEED or WITHIN_LIMITS to allow, else the rule. `thread_rule` is one that its thread has reached."""
         gap = message.at - self.at
+        self.debt -= self.debt > 0
         if self.stop is not None and limit_of(self.stop, limits) is None:
             self.lift()
         if self._continues(message, gap, thread):
@@ -94,7 +97,7 @@ class Speaker:
             self.is_open = reason is Reason.WITHIN_LIMITS or reason is Reason.FEED
             self.refusal = None if self.is_open else reason
         self.at, self.arrived, self.news = message.at, message.arrived, message.news
-        self.other_posts, self.was_cut = thread.other_posts, False
+        self.was_cut = False
         self.edited_at, self.answered_edits = None, 0
         return reason
 
@@ -106,8 +109,22 @@ class Speaker:
         self.owed = stand_in.refusal is not None
         self.trust.heard = self.run = 1
 
-    def answer(self) -> None:
-        self.is_open, self.answered = False, True
+    def succeed(self, previous: Speaker, thread: Thread, at: float, *, overlapped: bool) -> None:
+        """As a stand-in, take in what became of the last exchange that began here."""
+        later_turns = max(0, previous.turns - 1)
+        if overlapped or previous.stop or previous.habits.has_ended(at - previous.at):
+            self.carried = 0
+        elif previous.stale < later_turns - 1 or (later_turns and not previous.says_nothing_new(thread)):
+            self.carried += later_turns
+        else:
+            self.carried += later_turns
+            self.stale += later_turns
+            return
+        # A sender that does something in its threads is not repeating itself, however alike they begin.
+        self.earlier_news = News.MUCH
+
+    def answer(self, at: float) -> None:
+        self.is_open, self.answered, self.answered_at = False, True, at
         self.turns += self.counts
         self.trust.answers += 1
         self.trust.credit -= self.was_own
@@ -130,6 +147,7 @@ class Speaker:
 
     def note_cut(self) -> None:
         self.was_cut = True
+        self.debt -= self.debt > 0
         self.trust.suspect_multiplying()
 
     def is_worth_keeping(self, wording: int) -> bool:
@@ -145,7 +163,7 @@ class Speaker:
 
     def _start_afresh(self) -> None:
         self.stop = self.refusal = None
-        self.turns = self.stale = self.retries = 0
+        self.turns = self.carried = self.stale = self.retries = 0
         self.counts = self.was_stale = False
 
     def _continues(self, message: Message, gap: float, thread: Thread) -> bool:
@@ -153,9 +171,11 @@ class Speaker:
             return False
         # A backlog comes faster than it was written, and does not wait for our answers.
         self.in_backlog = gap > 2 * (message.arrived - self.arrived) + 1 and (
-            self.in_backlog or not self.answered or message.at < thread.posted_by
+            message.at < thread.posted_at if thread.post_was_dated else self.in_backlog or not self.answered
         )
-        return (self.in_backlog and self.refusal is None) or self.habits.is_part(gap, answered=self.answered)
+        return (self.in_backlog and self.refusal is None) or self.habits.is_part(
+            gap, answered=self.answered, is_news=message.news is not News.NONE
+        )
 
     def _begin_message(self, thread: Thread) -> None:
         self.trust.heard += 1
@@ -178,7 +198,9 @@ class Speaker:
         is_own = trust.is_feed and (
             habits.is_usual(gap, message.wording) or habits.is_on_schedule(message.at - self.own_at)
         )
-        if is_own or (habits.has_ended(gap) and not (self.was_cut or self.refusal)):
+        # An opener that drew no exchange shows that the sender has only slowed down.
+        was_cut_short = self.was_cut or self.refusal or (self.was_own and not trust.is_feed)
+        if is_own or (habits.has_ended(gap) and not was_cut_short):
             if trust.credit <= 0:
                 return self.halt(Reason.FEED_CHECK, message.at, message.wording)
             if not is_own:
@@ -199,7 +221,9 @@ class Speaker:
         return Reason.WITHIN_LIMITS
 
     def _rule_reached(self, thread: Thread, limits: Limits, thread_rule: Reason | None) -> Reason | None:
-        if thread_rule is Reason.BOT_TURNS or (limits.max_bot_turns and self.turns >= limits.max_bot_turns):
+        if thread_rule is Reason.BOT_TURNS or (
+            limits.max_bot_turns and self.turns + self.carried >= limits.max_bot_turns
+        ):
             return Reason.BOT_TURNS
         most = limits.max_stale_turns
         is_due = most and self.stale and (self.stale >= most or thread_rule is Reason.STALE_TURNS)
@@ -212,7 +236,7 @@ class Speaker:
         if trust.is_feed and habits.is_usual(message.at - self.own_at, message.wording):
             if trust.credit <= 0:
                 return self.halt(Reason.FEED_CHECK, message.at, message.wording)
-        elif not self._is_unprompted(message, gap, thread):
+        elif not self._is_unprompted(message, thread):
             self.was_own = False
             return stop
         elif stop is Reason.FEED_CHECK and habits.has_ended(gap):
@@ -223,7 +247,7 @@ class Speaker:
             trust.grant(habits, gap, message.wording, is_free_text=is_free_text)
             self.run = 1
             if not trust.relapses:
-                self.stop, self.stale, self.was_stale = None, 0, False
+                self.stop, self.stale, self.carried, self.was_stale = None, 0, 0, False
                 self.turns = max(0, min(self.turns, (limits.max_bot_turns or 0) - _TURNS_AFTER_A_STOP))
                 self.was_own, self.counts = True, False
                 self.own_at, self.own_wording = message.at, message.wording
@@ -236,17 +260,27 @@ class Speaker:
             return stop
         return self._pass_own(message)
 
-    def _is_unprompted(self, message: Message, gap: float, thread: Thread) -> bool:
+    def _is_unprompted(self, message: Message, thread: Thread) -> bool:
         """Whether no post of ours can explain this message."""
         if self.run <= self.trust.late_answers(self.run, self.habits):
             return False
-        patience = self.trust.patience(self.habits)
+        habits = self.habits
+        if self._ignores_other_posts(message, thread):
+            silent_for = message.at - max(self.answered_at, thread.stray_post_at)
+            return silent_for >= self.trust.patience(habits, has_company=False)
         if thread.posted_at <= self.at:
-            return message.at - thread.posted_at >= patience
-        # We have been answering others here. That explains it, unless it pays those posts no heed.
-        if self.habits.is_on_schedule(gap):
-            return thread.stray_post_at <= self.at
-        return thread.other_posts - self.other_posts >= 2 and message.at - self.stopped_at >= patience
+            since = self.stopped_at - habits.slowest_answer
+            has_company = any(
+                s.stop and s.stopped_at >= since and s is not self for s in thread.speakers.values()
+            )
+            return message.at - thread.posted_at >= self.trust.patience(habits, has_company=has_company)
+        kept_time = habits.is_clockwork(message.at - self.stopped_at, max(1, self.run - 1))
+        return kept_time and thread.stray_post_at <= self.at
+
+    def _ignores_other_posts(self, message: Message, thread: Thread) -> bool:
+        """Whether our answers to others are known to draw nothing from it, and so explain nothing."""
+        still_due = sum(at > message.at - self.habits.slowest_answer for at in thread.answer_times)
+        return still_due < len(thread.answer_times) and self.debt > still_due
 
     def _pass_own(self, message: Message) -> Reason:
         # Of a sender known to answer us, it takes two in a row to show that no exchange is running.

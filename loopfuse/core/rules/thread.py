@@ -6,25 +6,29 @@ import math
 from typing import TYPE_CHECKING
 
 from loopfuse.core.rules.habits import PART_SECONDS
-from loopfuse.core.rules.novelty import Said
+from loopfuse.core.rules.novelty import News, Said, fills_a_blank, weigh
+from loopfuse.core.rules.phrases import Phrases
 
 if TYPE_CHECKING:
     from loopfuse.core.rules.speaker import Speaker
 
+_ANSWER_TIMES = 16
+
 
 class Thread:
     __slots__ = (
+        "answer_times",
         "is_unanswered_opening",
-        "other_posts",
         "person_waits",
+        "post_was_dated",
         "posted_at",
-        "posted_by",
         "posts",
         "said",
         "speakers",
         "stale",
         "stray_post_at",
         "we_repeated",
+        "we_work",
     )
 
     def __init__(self) -> None:
@@ -33,22 +37,32 @@ class Thread:
         self.said = Said()
         self.stale = 0  # turns in a row that said nothing new, whoever took them
         self.we_repeated = False  # our last post said nothing new
+        self.we_work = False  # it said something new, if only one word
         self.person_waits = False  # for an answer
         self.posted_at = -math.inf  # our last post, in the platform's time
-        self.posted_by = -math.inf  # the same, but only where the platform itself gave the time
+        self.post_was_dated = False  # by the platform, rather than by our estimate
         self.stray_post_at = -math.inf  # our last post that answered nobody
         self.posts = 0
-        self.other_posts = 0  # those that answered somebody
+        self.answer_times: tuple[float, ...] = ()  # of our last posts that answered somebody
+
+    def absorb_own(self, phrases: Phrases | None, *, is_edit: bool) -> None:
+        if phrases is None:
+            self.we_repeated = self.we_work = False
+            return
+        new = self.said.absorb(phrases)
+        news = weigh(new, phrases)
+        # An edit always repeats most of the version before it.
+        self.we_repeated = not news and not is_edit
+        self.we_work = bool(news) or fills_a_blank(new, phrases) or (is_edit and self.we_work)
 
     def note_post(self, at: float, *, is_exact: bool, is_answer: bool) -> None:
         self.posts += 1
         if is_answer:
-            self.other_posts += 1
+            self.answer_times = (*self.answer_times[1 - _ANSWER_TIMES :], at)
         elif at - self.posted_at >= PART_SECONDS:
             self.stray_post_at = at
         self.posted_at = max(at, self.posted_at)
-        if is_exact:
-            self.posted_by = at
+        self.post_was_dated = is_exact
         self.person_waits = False
 
     def start_afresh(self) -> None:

@@ -63,11 +63,14 @@ class Trust:
         # at random. Messages that crossed ours hint at that, and each check waits for one more.
         return max(per_answer, min(1 + max(self.longest_run > 1, self.checks), _MAX_IN_FLIGHT))
 
-    def patience(self, habits: Habits) -> float:
-        """How long after our last post an answer to it may still come."""
+    def patience(self, habits: Habits, *, has_company: bool) -> float:
+        """How long after a post of ours an answer to it may still come."""
         if self.doubt > 0:
             return _DOUBTED_PATIENCE_SECONDS[self.doubt - 1]
-        return min(PATIENCE_SECONDS, 1.25 * habits.longest) if habits.is_steady else PATIENCE_SECONDS
+        if habits.is_steady:
+            return min(PATIENCE_SECONDS, 1.25 * habits.longest)
+        # Alone, its only answer on the way was the one withheld. Bots stopped together each owe several.
+        return habits.slowest_answer if has_company else PATIENCE_SECONDS
 
     def grant(self, habits: Habits, gap: float, wording: int, *, is_free_text: bool) -> None:
         if self.was_proved:

@@ -120,5 +120,7 @@ async def test_a_room_in_which_every_bot_is_guarded_goes_quiet(kind, names, noti
     rng = random.Random(seed)
     say = {"thanks": lambda: acknowledgement(rng), "alerts": lambda: alert(rng), "prose": prose(rng).__next__}
     room = await GuardedRoom(names, say[kind], seed, notice=notice).run()
-    assert len(room.posts) <= len(names) * (20 if kind == "thanks" else 110)
+    # Among five, bots that still answer each other can briefly pass for feeds with one that has stopped.
+    thanks_each = 20 if len(names) <= 3 else 40
+    assert len(room.posts) <= len(names) * (thanks_each if kind == "thanks" else 110)
     assert (Reason.NOTICE in room.reasons) == notice

@@ -81,8 +81,6 @@ def answer(thread: Thread, at: float) -> None:
         thread.stale = thread.stale + 1 if all(s.says_nothing_new(thread) for s in turns) else 0
     for speaker in answered:
         speaker.answer(at)
-    for speaker in thread.speakers.values():
-        speaker.debt += 1
 
 
 def is_idle(speaker: Speaker, now: float) -> bool:

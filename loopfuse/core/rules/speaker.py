@@ -48,7 +48,7 @@ class Speaker:
     stop: Reason | None = None
     stopped_at: float = 0.0
     answered_at: float = 0.0
-    debt: int = 0  # our answers in the thread, to anyone, that it has not matched with a message
+    debt: int = 0  # our posts in the thread that it has not matched with a message
     owed: bool = False  # a message was withheld that has not been asked for since
     habits: Habits = field(default_factory=Habits)
     trust: Trust = field(default_factory=Trust)
@@ -279,8 +279,8 @@ class Speaker:
 
     def _ignores_other_posts(self, message: Message, thread: Thread) -> bool:
         """Whether our answers to others are known to draw nothing from it, and so explain nothing."""
-        still_due = sum(at > message.at - self.habits.slowest_answer for at in thread.answer_times)
-        return still_due < len(thread.answer_times) and self.debt > still_due
+        still_due = sum(at > message.at - self.habits.slowest_answer for at in thread.post_times)
+        return still_due < len(thread.post_times) and self.debt > still_due
 
     def _pass_own(self, message: Message) -> Reason:
         # Of a sender known to answer us, it takes two in a row to show that no exchange is running.

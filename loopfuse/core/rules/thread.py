@@ -6,20 +6,20 @@ import math
 from typing import TYPE_CHECKING
 
 from loopfuse.core.rules.habits import PART_SECONDS
-from loopfuse.core.rules.novelty import News, Said, fills_a_blank, weigh
+from loopfuse.core.rules.novelty import Said, fills_a_blank, weigh
 from loopfuse.core.rules.phrases import Phrases
 
 if TYPE_CHECKING:
     from loopfuse.core.rules.speaker import Speaker
 
-_ANSWER_TIMES = 16
+_POST_TIMES = 16
 
 
 class Thread:
     __slots__ = (
-        "answer_times",
         "is_unanswered_opening",
         "person_waits",
+        "post_times",
         "post_was_dated",
         "posted_at",
         "posts",
@@ -43,7 +43,7 @@ class Thread:
         self.post_was_dated = False  # by the platform, rather than by our estimate
         self.stray_post_at = -math.inf  # our last post that answered nobody
         self.posts = 0
-        self.answer_times: tuple[float, ...] = ()  # of our last posts that answered somebody
+        self.post_times: tuple[float, ...] = ()
 
     def absorb_own(self, phrases: Phrases | None, *, is_edit: bool) -> None:
         if phrases is None:
@@ -57,9 +57,10 @@ class Thread:
 
     def note_post(self, at: float, *, is_exact: bool, is_answer: bool) -> None:
         self.posts += 1
-        if is_answer:
-            self.answer_times = (*self.answer_times[1 - _ANSWER_TIMES :], at)
-        elif at - self.posted_at >= PART_SECONDS:
+        self.post_times = (*self.post_times[1 - _POST_TIMES :], at)
+        for speaker in self.speakers.values():
+            speaker.debt += 1
+        if not is_answer and at - self.posted_at >= PART_SECONDS:
             self.stray_post_at = at
         self.posted_at = max(at, self.posted_at)
         self.post_was_dated = is_exact

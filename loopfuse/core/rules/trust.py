@@ -122,6 +122,7 @@ class Trust:
         if self.doubt >= 0:
             self.doubt = max(self.doubt, 1)
             self.heard = self.answers = 0
+            self.is_feed = self.is_feed and not self.relapses
 
     def expire(self, habits: Habits) -> None:
         self._doubt_if_multiplied(habits.mean)

@@ -1,20 +1,11 @@
 """Facts and a clock for tests of the core."""
 
 from loopfuse import Facts
+from loopfuse.sdk.testing import ManualClock
 
-START = 1_800_000_000.0
+Clock = ManualClock
+START = Clock().now
 TURN_RULES_OFF = {"maxBotTurns": False, "maxStaleTurns": False}
-
-
-class Clock:
-    def __init__(self, now=START):
-        self.now = now
-
-    def __call__(self):
-        return self.now
-
-    def advance(self, seconds):
-        self.now += seconds
 
 
 def bot(sender="A", **fields):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -119,15 +120,14 @@ class Bench:
     async def settle(self, **how: Any) -> list[Posted]:
         """What the account has posted so far. A person's question, answered last, shows that no more is due."""
         number = next(self._numbers)
-        usual, self.reply = self.reply, Reply(f"Present{number}")
         await self.say(self.platform.person, f"Roll call {number}", **how)
         deadline = time.monotonic() + self._patience
-        while not any(self.reply.text in post.text for post in await self.platform.posts()):
+        while not any(f"Present{number}" in post.text for post in await self.platform.posts()):
             assert time.monotonic() < deadline, "a person who mentioned the account got no answer"
             await asyncio.sleep(_POLL_SECONDS)
-        self.reply = usual
         return [post for post in await self.platform.posts() if "Present" not in post.text]
 
     async def _answer(self, facts: Facts) -> Reply:
         self.asked.append(facts)
-        return self.reply
+        roll_call = re.search(r"Roll call (\d+)", facts.text or "")
+        return Reply(f"Present{roll_call[1]}") if roll_call else self.reply

@@ -23,7 +23,7 @@ class GoogleChatChannel(Channel[GoogleChatSettings]):
         user_pattern=r"users/[\w-]+",
         user_example="users/123456789",
     )
-    credential_keys = tuple(_VARIABLES)
+    credential_keys = (*_VARIABLES, "serviceAccountRef")
     requires = ("googleapiclient", "google_auth_httplib2")
     extra = "googlechat"
     max_message_size = content.MAX_SIZE

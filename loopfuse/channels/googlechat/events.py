@@ -153,8 +153,8 @@ def _mentions(post: Post, receiver: str) -> bool:
 
 
 def _full_text(message: object) -> str:
-    cards = list(_card_texts([_at(message, "cardsV2"), _at(message, "cards")]))
-    return "\n".join(filter(None, [_text(message, "text"), *(cards or [_text(message, "fallbackText")])]))
+    cards = "\n".join(_card_texts([_at(message, "cardsV2"), _at(message, "cards")]))
+    return "\n".join(filter(None, [_text(message, "text"), cards or _text(message, "fallbackText")]))
 
 
 def _card_texts(cards: object) -> Iterator[str]:

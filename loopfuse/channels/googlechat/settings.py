@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import AliasChoices, Field, SecretStr, field_validator, model_validator
 
 from loopfuse.sdk import Settings
 
@@ -45,10 +45,13 @@ def _is_private_url(url: str) -> bool:
 
 
 class GoogleChatSettings(Settings):
-    service_account: SecretStr | None = None
+    service_account: SecretStr | None = Field(
+        default=None, validation_alias=AliasChoices("serviceAccountRef", "serviceAccount")
+    )
     service_account_file: str | None = None
     bot_user: str | None = None
-    webhook_path: str = "/googlechat"
+    webhook_path: str | None = None
+    webhook_url: str | None = None
     audience_type: Literal["app-url", "project-number"] | None = None
     audience: str | None = None
     app_principal: str | None = None  # an add-on's service account, by address or by number
@@ -56,6 +59,10 @@ class GoogleChatSettings(Settings):
     push_audience: str | None = None
     api_url: str = "https://chat.googleapis.com"
     certificates_url: str = "https://www.googleapis.com"
+
+    @property
+    def path(self) -> str:
+        return self.webhook_path or (urlsplit(self.webhook_url).path if self.webhook_url else "/googlechat")
 
     @property
     def audience_of_pushes(self) -> str | None:
@@ -105,7 +112,7 @@ class GoogleChatSettings(Settings):
             raise ValueError('write only the path, such as "/googlechat"')
         return value.strip()
 
-    @field_validator("api_url", "certificates_url")
+    @field_validator("api_url", "certificates_url", "webhook_url")
     @classmethod
     def _base_url(cls, value: str) -> str:
         if not _is_private_url(value.strip()):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from loopfuse.channels.matrix import content
 from loopfuse.channels.matrix.settings import USER_ID, MatrixSettings, is_user_id
-from loopfuse.sdk import Account, Channel, Rooms, Transport
+from loopfuse.sdk import Account, Channel, Gate, Rooms, Transport
 
 _VARIABLES = {
     "homeserver": "HOMESERVER",
@@ -33,11 +34,17 @@ class MatrixChannel(Channel[MatrixSettings]):
     requires = ("nio",)
     extra = "matrix"
     max_message_size = content.MAX_SIZE
+    bot_types = ("nio:AsyncClient",)
 
     def transport(self, account: Account[MatrixSettings]) -> Transport:
         from loopfuse.channels.matrix.transport import MatrixTransport
 
         return MatrixTransport(account)
+
+    def protect(self, bot: Any, gate: Gate) -> None:
+        from loopfuse.channels.matrix.protection import attach
+
+        attach(bot, gate)
 
     def environment(self, account: str) -> Mapping[str, str]:
         escaped = re.sub(r"[^A-Za-z0-9]", lambda found: f"_X{ord(found[0]):X}_", account).upper()

@@ -50,7 +50,9 @@ class _Original(NamedTuple):
 class EventReader:
     """Reads events as one account meets them. It remembers recent messages, as an edit names only an id."""
 
-    def __init__(self, account: str, channel: str = "matrix") -> None:
+    def __init__(self, account: str, channel: str = "matrix", *, finds_mentions: bool = True) -> None:
+        """Finding mentions is most of the cost of a message, and the guard alone has no use for them."""
+        self._finds_mentions = finds_mentions
         self._account = account
         self._channel = channel
         self._originals: OrderedDict[tuple[str, str], _Original] = OrderedDict()
@@ -100,7 +102,7 @@ class EventReader:
             id=edited or event_id,
             text=_text(content),
             thread=original.thread,
-            mentioned=_mentions(content, receiver, display_name),
+            mentioned=self._finds_mentions and _mentions(content, receiver, display_name),
             timestamp=_seconds(event.get("origin_server_ts")),
             is_direct=is_direct,
             is_edit=edited is not None,

@@ -82,29 +82,33 @@ class Responders:
 
 async def ask(responder: Responder, facts: Facts, timeout_seconds: float) -> Reply | None:
     """The responder's answer, or None for silence. Any failure is a `ResponderError`."""
-    deadline = asyncio.timeout(timeout_seconds)
+    # In a task of its own, so that a cancellation that leaks from the responder is not taken for ours.
+    call = asyncio.create_task(_call(responder, facts))
     try:
-        async with deadline:
-            is_async = inspect.iscoroutinefunction(responder)
-            answer = responder(facts) if is_async else await _in_thread(responder, facts)
-            if inspect.isawaitable(answer):
-                answer = await answer
-    except ResponderError:
-        raise
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        task = asyncio.current_task()
-        if task is not None and task.cancelling():
-            raise asyncio.CancelledError from None
-        if deadline.expired():
-            raise ResponderError(
-                f"it gave no answer in {timeout_seconds:g} s (responder.timeoutSeconds)"
-            ) from None
-        raise ResponderError(f"it raised {faults.describe(error)}", error) from None
+        done, _ = await asyncio.wait([call], timeout=timeout_seconds)
+    finally:
+        call.cancel()
+    if not done:
+        raise ResponderError(f"it gave no answer in {timeout_seconds:g} s (responder.timeoutSeconds)")
+    answer = call.result()
+    if isinstance(answer, ResponderError):
+        raise answer
     if isinstance(answer, str):
         answer = Reply(answer)
     if not isinstance(answer, Reply | None):
         raise ResponderError(f"it returned {type(answer).__name__}; return a string, a Reply or None")
     return answer if answer is not None and answer.text.strip() else None
+
+
+async def _call(responder: Responder, facts: Facts) -> object:
+    try:
+        is_async = inspect.iscoroutinefunction(responder)
+        answer = responder(facts) if is_async else await _in_thread(responder, facts)
+        return await answer if inspect.isawaitable(answer) else answer
+    except ResponderError as error:
+        return error
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        return ResponderError(f"it raised {faults.describe(error)}", error)
 
 
 async def _in_thread(responder: Responder, facts: Facts) -> object:

@@ -116,6 +116,9 @@ class Supervisor:
         while True:
             began = self._clock()
             ending = await _run_once(account)
+            # Libraries both swallow cancellations and leak ones of their own, so the ending does not tell.
+            if account not in self._running:
+                return
             if isinstance(ending, AccountError):
                 _fail(account, str(ending))
                 return
@@ -139,7 +142,7 @@ class Supervisor:
 
 
 async def _run_once(account: SupervisedAccount) -> BaseException | None:
-    """What ended the transport's run. Raises only if the supervisor cancelled it."""
+    """What ended the transport's run."""
     ending: BaseException | None = None
     try:
         await account.transport.run()
@@ -147,9 +150,6 @@ async def _run_once(account: SupervisedAccount) -> BaseException | None:
         ending = _first_leaf(group)
     except* (Exception, SystemExit, asyncio.CancelledError) as group:
         ending = ending or _first_leaf(group)
-    # Libraries both swallow cancellations and leak ones of their own, so the exception does not tell.
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
     return ending
 
 

@@ -28,8 +28,9 @@ def loopfuse(capsys):
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
 def test_every_sample_is_valid_and_its_responders_load(loopfuse, monkeypatch, sample):
-    for name in re.findall(r"[A-Z]+_(?:ACCESS_)?(?:TOKEN|PASSWORD)", _text_with_neighbours(sample)):
-        monkeypatch.setenv(name, f"value-of-{name}")
+    for name in re.findall(r"[A-Z]+_\w*(?:TOKEN|PASSWORD|SECRET)", _text_with_neighbours(sample)):
+        prefix = "xapp-" if "APP" in name else "xoxb-"  # Slack's are checked for their kind
+        monkeypatch.setenv(name, f"{prefix}value-of-{name}")
     monkeypatch.setattr(sys, "path", list(sys.path))
     status, out, err = loopfuse("check", sample)
     assert (status, out.splitlines()[-1]) == (0, f"{sample} is valid"), err

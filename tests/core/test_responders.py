@@ -24,6 +24,14 @@ async def cancels_itself(facts):
     raise asyncio.CancelledError
 
 
+async def fails_in_a_task_group(facts):
+    async def child():
+        raise ValueError(facts.text)
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(child())
+
+
 def returns_a_dict(facts):
     return {"text": facts.text}
 
@@ -50,6 +58,7 @@ def configured(responder):
         (raises, "ValueError"),
         (exits, "SystemExit"),
         (cancels_itself, "CancelledError"),
+        (fails_in_a_task_group, "ExceptionGroup"),
         (returns_a_dict, "returned dict"),
         (hangs, "timeoutSeconds"),
         (blocks, "timeoutSeconds"),

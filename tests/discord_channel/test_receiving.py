@@ -175,13 +175,13 @@ async def test_names_are_resolved_unless_they_fit_several(server, connect, caplo
         "the-workshop": GUILD,
         "The Workshop/general": ROOM,
         f"{GUILD}/#ops": OTHER_ROOM,
-        "ops": OTHER_ROOM,
+        "*/ops": OTHER_ROOM,
         "R/D": second,
         "R/D/lab": slashed,
     }
-    account = await connect(*expected, "general", "the-workshop/later")
+    account = await connect(*expected, "*/general", "the-workshop/later")
     assert account.resolved == expected
-    assert f"'general': it fits {ROOM}, {shared}" in caplog.text
+    assert f"'*/general': it fits {ROOM}, {shared}" in caplog.text
 
     # A guild that takes the name later does not take its place, and a channel made later is found.
     namesake, its_room = snowflake(), snowflake()

@@ -20,6 +20,7 @@ def test_a_repeat_is_never_news(text):
     ("before", "after"),
     [
         ("👍", "🎉✅"),
+        (":tada:", ":+1::skin-tone-2: :white_check_mark:"),
         ("⏳ 3/20", "⏳ 4/20"),
         ("Thank you so much!", "THANK YOU so much"),
         ("Ticket 4101 opened.", "Ticket 4102 opened."),

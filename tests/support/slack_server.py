@@ -228,8 +228,8 @@ class SlackServer:
         app = next(app for app in self.apps if app.name == request.match_info["app"])
         connection = web.WebSocketResponse()
         await connection.prepare(request)
-        await connection.send_json({"type": "hello"})
         app.socket, app.connections = connection, app.connections + 1
+        await connection.send_json({"type": "hello"})
         async for frame in connection:
             self.unacked.discard(frame.json()["envelope_id"])
         return connection

@@ -40,12 +40,13 @@ class NamedRooms:
             self.resolve(client)
 
     def _ids_of(self, name: str, guilds: Sequence[discord.Guild]) -> list[int]:
+        if name.startswith("*/"):
+            return _channels(name.removeprefix("*/"), guilds)
         # "<guild>/<channel>", where either part may hold a slash of its own.
         for slash in re.finditer("/", name):
             if inside := self._guilds(name[: slash.start()], guilds):
                 return _channels(name[slash.end() :], inside)
-        # Otherwise a guild, or a channel under the guild "*".
-        return [guild.id for guild in self._guilds(name, guilds)] or _channels(name, guilds)
+        return [guild.id for guild in self._guilds(name, guilds)]
 
     def _guilds(self, key: str, guilds: Sequence[discord.Guild]) -> list[discord.Guild]:
         if known := self._guild_ids.get(key):

@@ -29,6 +29,7 @@ class Entry:
     level: Level
     parent: Key
     room: Key | None
+    in_parent: bool = False  # the channel has guilds
 
     @property
     def name(self) -> str | None:
@@ -36,7 +37,7 @@ class Entry:
         key = self.room or self.parent
         if not key.is_name:
             return None
-        return key.text if self.room is None or self.parent.text == ANY else f"{self.parent.text}/{key.text}"
+        return f"{self.parent.text}/{key.text}" if self.room and self.in_parent else key.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +128,8 @@ class ChannelReader:
     def _rooms(self, table: Mapping[str, Any], path: KeyPath, parent: Key, enabled: bool) -> Iterator[Entry]:
         for key in self._room_keys:
             for written, block, at in self._objects(table, key, path):
-                yield Entry(self._level("room", block, at, (), enabled), parent, self._key(written, at))
+                level, room = self._level("room", block, at, (), enabled), self._key(written, at)
+                yield Entry(level, parent, room, in_parent=self._shape.rooms.parent_key is not None)
 
     def _level(
         self, name: str, table: Mapping[str, Any], path: KeyPath, other_keys: tuple[str, ...], enabled: bool

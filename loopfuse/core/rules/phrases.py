@@ -30,6 +30,8 @@ _DIGIT = re.compile(rb"[0-9]")
 _BREAK_IN_NUMBER = re.compile(rb"\.(?=[0-9])(?<=[0-9]\.)")
 # A move or a grid cell, such as Nf3. Counters and ids outgrow this shape at once.
 _LABEL = re.compile(rb"[a-z]{1,3}[0-9]")
+# How Slack spells emoji.
+_SHORTCODES = re.compile(r":(?<![\w:]:)(?:[a-z0-9_+'-]+::?)+(?!\w)")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^a-zA-Z]*")
 
 # Scripts written without spaces, by the start of their characters' Unicode names, and a word's usual length.
@@ -74,6 +76,9 @@ def phrases_of(text: str) -> Phrases:
     if len(text) > _HEAD + _TAIL:
         text = f"{text[:_HEAD]}.{text[-_TAIL:]}"
     is_plain = text.isascii()
+    if text.count(":") > 1:
+        text, shortcodes = _SHORTCODES.subn(" ", text)
+        is_plain = is_plain and not shortcodes
     if not is_plain:
         text = _BEYOND_ASCII.sub(_fold, text)
     data = text.encode().translate(_ASCII, _JOINERS)

@@ -1,0 +1,1 @@
+"""The running service: RPC, hooks and the lifecycle of the channels."""

@@ -13,7 +13,7 @@ from loopfuse.core import faults
 from loopfuse.core.admission import Admission, Outcome, whereabouts
 from loopfuse.core.facts import Facts
 from loopfuse.core.guard import Guard
-from loopfuse.core.queues import MAX_PER_CONVERSATION, Job, Queues
+from loopfuse.core.queues import MAX_PER_CONVERSATION, Done, Ending, Job, Queues
 from loopfuse.core.recent import Recent
 from loopfuse.core.reply import Reply, Responder, Send, SendError
 from loopfuse.core.responders import DEFAULT_TIMEOUT_SECONDS, ResponderError, Responders, ask
@@ -70,8 +70,12 @@ class Dispatcher:
         self._watchers.append(watcher)
         return watcher
 
-    async def dispatch(self, facts: Facts, send: Send) -> Outcome:
-        """Take a message. Returns once it is queued or refused; `send` gets the reply later."""
+    async def dispatch(self, facts: Facts, send: Send, done: Done | None = None) -> Outcome:
+        """Take a message. Returns once it is queued or refused; `send` gets the reply later.
+
+        `done` is told how a queued, suppressed or shed message ended. Nothing is sent after that, so
+        such a message is never withheld for later and gets no notice.
+        """
         from_bot = self.config.limits(facts).is_bot(facts.sender, facts.sender_is_bot)
         refusal = self._admission.refusal(
             self.config, facts, from_bot=from_bot, has_fallback=self._fallback is not None
@@ -87,7 +91,7 @@ class Dispatcher:
 
         # On arrival, not when its turn comes: a queue would spread a burst out and hide it.
         verdict = await self.guard.acheck(facts)
-        job = Job(facts, send, from_bot)
+        job = Job(facts, send, from_bot, done=done)
         if not verdict.allowed:
             if verdict.tripped:
                 self._begin_stop(job, verdict)
@@ -122,10 +126,12 @@ class Dispatcher:
     def _shed(self, job: Job, why: str) -> Outcome:
         level, whose = (logging.WARNING, "a bot's") if job.from_bot else (logging.ERROR, "a person's")
         log.log(level, "dropped %s message %r from %s: %s", whose, job.facts.id, whereabouts(job.facts), why)
+        job.end(Ending.SHED)
         return self._report(job.facts, Outcome.SHED)
 
     def _suppress(self, job: Job, verdict: Verdict) -> Outcome:
-        if verdict.exchange is not None:
+        job.end(Ending.SUPPRESSED, verdict)
+        if verdict.exchange is not None and job.done is None:
             for lost in self._withheld.keep(job, verdict.exchange, self.guard.clock()):
                 self._shed(lost, "too many are withheld")
         return self._report(job.facts, Outcome.SUPPRESSED, verdict)
@@ -138,7 +144,7 @@ class Dispatcher:
             if same_pair and same_place and job.notice is None:
                 self._queues.remove(job)
                 self._suppress(job, replace(verdict, tripped=False))
-        if self.config.limits(facts).notice:
+        if self.config.limits(facts).notice and cause.done is None:
             self._queues.put(replace(cause, notice=Reply(notice_for(verdict))))
 
     def _apply_edit(self, edit: Facts) -> None:
@@ -147,11 +153,13 @@ class Dispatcher:
                 job.facts = replace(job.facts, text=edit.text)
 
     async def _answer(self, job: Job) -> None:
+        ending = Ending.FAILED
         try:
             async with self._responder_slots:
                 reply = job.notice or await self._ask(job.facts)
             if reply is not None:
                 await self._post(job, reply)
+            ending = Ending.SILENT if reply is None else Ending.REPLIED
         except ResponderError as error:
             # Nothing goes to the chat: error notices are a common cause of loops.
             log.error(
@@ -164,6 +172,7 @@ class Dispatcher:
             raise
         except Exception as error:
             log.error("could not reply to %s: %s", whereabouts(job.facts), faults.describe(error))
+        job.end(ending)
 
     async def _ask(self, facts: Facts) -> Reply | None:
         spec = self.config.policy(facts).responder

@@ -6,9 +6,11 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from enum import StrEnum
 
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply, Send
+from loopfuse.core.verdict import Verdict
 
 MAX_PER_CONVERSATION = 1_000
 # For bots and for people each, so that bots in one room cannot crowd out a person in another.
@@ -17,12 +19,31 @@ MAX_IN_ALL = 20_000
 ConversationKey = tuple[str, str, str]
 
 
+class Ending(StrEnum):
+    """What became of a message that was admitted."""
+
+    REPLIED = "replied"
+    SILENT = "silent"
+    FAILED = "failed"
+    SUPPRESSED = "suppressed"
+    SHED = "shed"
+
+
+Done = Callable[[Ending, Verdict | None], object]
+"""Told once how a message ended. The verdict is given when it was suppressed."""
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     facts: Facts
     send: Send
     from_bot: bool
     notice: Reply | None = None  # posted as it is, without asking the responder
+    done: Done | None = None
+
+    def end(self, ending: Ending, verdict: Verdict | None = None) -> None:
+        if self.done is not None:
+            self.done(ending, verdict)
 
 
 class Queues:

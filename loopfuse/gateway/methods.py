@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,12 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 READ, WRITE, ADMIN = "operator.read", "operator.write", "operator.admin"
+_INCLUDED = {ADMIN: (WRITE, READ), WRITE: (READ,)}
+
+
+def with_included(scopes: Iterable[str]) -> frozenset[str]:
+    """These scopes and the lesser ones that they include."""
+    return frozenset(scope for held in scopes for scope in (held, *_INCLUDED.get(held, ())))
 
 
 class RpcError(Exception):
@@ -35,6 +41,9 @@ class Caller:
     address: str
     device_id: str | None
     scopes: frozenset[str]
+
+    def may(self, scope: str | None) -> bool:
+        return scope is None or scope in self.scopes or ADMIN in self.scopes
 
 
 Handler = Callable[[Any, Caller], Awaitable[Mapping[str, Any]]]

@@ -28,6 +28,14 @@ def _network(text: str) -> str:
     return text
 
 
+def _origin(text: str) -> str:
+    scheme, _, host = text.partition("://")
+    # A path or a partial wildcard would never match, so it is refused and not ignored.
+    if text != "*" and not (is_url(text, scheme.lower()) and set(host.rstrip("/")).isdisjoint("/?#@*")):
+        raise ValueError
+    return text
+
+
 def _hooks_path(path: str) -> str:
     if not path.strip("/ "):
         raise ValueError('must name a path below the root, such as "/hooks"')
@@ -51,11 +59,24 @@ class RateLimit(ClosedBlock):
     exempt_loopback: Flag = True
 
 
+class Device(ClosedBlock):
+    token: Annotated[SecretStr | dict[str, Any], BeforeValidator(_text_or_reference)] = Field(repr=False)
+    scopes: tuple[Literal["operator.read", "operator.write", "operator.admin"], ...] = ("operator.read",)
+
+
 class Auth(Block):
     mode: Literal["token", "password", "none", "trusted-proxy"] | None = None
     token: Unresolved = Field(default=None, repr=False)
     password: Unresolved = Field(default=None, repr=False)
+    devices: dict[str, Device] = Field(default_factory=dict)
     rate_limit: RateLimit = Field(default_factory=RateLimit)
+
+
+class ControlUi(Block):
+    allowed_origins: tuple[
+        Annotated[str, AfterValidator(_origin), must_be('an origin such as "https://example.org", or "*"')],
+        ...,
+    ] = ()
 
 
 class Gateway(Block):
@@ -63,6 +84,7 @@ class Gateway(Block):
     bind: Literal["loopback", "lan", "tailnet", "custom", "auto"] = "loopback"
     custom_bind_host: str | None = None
     auth: Auth = Field(default_factory=Auth)
+    control_ui: ControlUi = Field(default_factory=ControlUi)
     trusted_proxies: tuple[
         Annotated[str, AfterValidator(_network), must_be("an IP address or CIDR")], ...
     ] = ()

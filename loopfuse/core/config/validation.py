@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar, get_args, get_origin
 
 from pydantic import AliasChoices, BaseModel, ValidationError
 
@@ -53,6 +53,10 @@ def read_block(
     return validate(model, _ours(model, value, path, secrets, problems), path, problems)
 
 
+def _is_block(kind: object) -> TypeGuard[type[Block]]:
+    return isinstance(kind, type) and issubclass(kind, Block)
+
+
 def _ours(model: type[BaseModel], value: Any, path: KeyPath, secrets: Secrets, problems: Problems) -> Any:
     if not isinstance(value, Mapping):
         return value
@@ -61,8 +65,10 @@ def _ours(model: type[BaseModel], value: Any, path: KeyPath, secrets: Secrets, p
     for key, item in value.items():
         at = (*path, key)
         kind = keys.get(key)
-        if isinstance(kind, type) and issubclass(kind, Block):
+        if _is_block(kind):
             ours[key] = _ours(kind, item, at, secrets, problems)
+        elif get_origin(kind) is dict and _is_block(each := get_args(kind)[1]) and isinstance(item, Mapping):
+            ours[key] = {name: _ours(each, item[name], (*at, name), secrets, problems) for name in item}
         elif key in keys:
             ours[key] = item if key in UNRESOLVED_KEYS else secrets.resolve(item, at, problems)
         elif issubclass(model, ClosedBlock):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 app = App(
     name="loopfuse",
@@ -34,23 +35,26 @@ def demo(*, fast: bool = False) -> None:
 
 @app.command
 def run(
-    config: Path,
+    config: Path | None = None,
     /,
     *,
+    port: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))] = None,
     library_logs: bool = False,
 ) -> int:
-    """Run every account in a config file, until Ctrl-C or SIGTERM.
+    """Run the gateway and every account in a config file, until Ctrl-C or SIGTERM.
 
     Parameters
     ----------
     config
-        The JSON5 config file.
+        The JSON5 config file. Left out, the gateway runs alone on the built-in limits.
+    port
+        The gateway's port, in place of gateway.port. 0 picks a free one.
     library_logs
         Show what other libraries log, in full. It may hold tokens and message text.
     """
     from loopfuse.cli.run import serve
 
-    return serve(config, library_logs=library_logs)
+    return serve(config, port=port, library_logs=library_logs)
 
 
 @app.command

@@ -29,11 +29,14 @@ def check(file: Path, /) -> int:
         The JSON5 config file.
     """
     from loopfuse.core.config import ConfigError
+    from loopfuse.core.config.overlay import overlay_path
 
     if (config := _load(file)) is None:
         return 1
     _report("warning", (*config.warnings, *config.unmatched, *_idle_channels(config)))
     errors: list[str] = []
+    if (overlay := overlay_path(file)) in config.files:
+        print(f"changes made by RPC apply on top of it, from {overlay}")
     for account in config.accounts():
         try:
             print(f"account {account.channel}/{account.id}: {_state(account)}")
@@ -121,11 +124,8 @@ def _state(account: AccountConfig) -> str:
 
     if not account.enabled:
         return "disabled"
-    shape = installed.shape(account.channel)
-    keys = shape.credential_keys if shape else ()
-    if keys and not any(key in account.configured for key in keys):
-        # No error: a config for the guard alone names accounts only to give them limits.
-        return f"no credentials; to run it, set {' or '.join(keys)}"
+    if account.lacks_credentials and (shape := installed.shape(account.channel)):
+        return f"no credentials; to run it, set {' or '.join(shape.credential_keys)}"
     account.settings()
     return "ok"
 

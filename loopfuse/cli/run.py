@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import signal
-import sys
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,50 +12,48 @@ from pathlib import Path
 from loopfuse.cli.logs import start_logging
 from loopfuse.core.config import Config, ConfigError
 from loopfuse.core.responders import ResponderError
+from loopfuse.gateway.service import ListenError, Service
 from loopfuse.sdk.discovery import installed
-from loopfuse.sdk.supervisor import Supervisor
-from loopfuse.sdk.wiring import Dispatcher, load_config
 
 log = logging.getLogger("loopfuse.run")
 
-# Under the 10 s after which `docker stop` kills.
-GRACE_SECONDS = 8.0
+_POLL_SECONDS = 0.25
 
 
-def serve(path: Path, *, library_logs: bool) -> int:
+def serve(path: Path | None, *, port: int | None, library_logs: bool) -> int:
     """Run until told to stop, and return the exit status."""
     handler = start_logging(library_logs=library_logs)
     try:
-        config = load_config(path)
-        handler.trust(_own_modules(config))
-        dispatcher = Dispatcher(config)
-        dispatcher.load_responders()
-    except (ConfigError, ResponderError) as error:
+        service = Service(path, port=port, on_load=lambda config: handler.trust(_own_modules(config)))
+        return asyncio.run(_run(service))
+    except (ConfigError, ResponderError, ListenError) as error:
         log.error("%s", error, extra={"cause": getattr(error, "cause", None)})
         return 1
-    for name in config.unserved:
-        log.warning("channel %r is not run: it %s", name, installed.problem(name))
-    if not any(account.enabled for account in config.accounts()):
-        print(f"error: {path} has no enabled account to run; sample_configs/ has examples", file=sys.stderr)
-        return 1
-    return asyncio.run(_run(dispatcher))
 
 
-async def _run(dispatcher: Dispatcher) -> int:
+async def _run(service: Service) -> int:
     with _stop_requests() as asked_to_stop:
-        async with Supervisor(dispatcher) as supervisor:
-            await _first_of(asked_to_stop.wait(), supervisor.wait())
+        await service.start()
+        try:
+            if not any(account.enabled for account in service.config.accounts()):
+                log.info("no enabled account to run, so only the gateway is up; sample_configs/ has examples")
+            await _first_of(asked_to_stop.wait(), _until_useless(service))
             status = 0 if asked_to_stop.is_set() else 1
             if status:
                 log.error("no account is left running")
             else:
                 log.info("stopping after the replies in flight; Ctrl-C again stops at once")
             asked_to_stop.clear()
-            await _first_of(dispatcher.close(GRACE_SECONDS), asked_to_stop.wait())
-        # What a second signal cut short, and what arrived while the accounts were closing.
-        await dispatcher.close(0)
+            await _first_of(service.close(), asked_to_stop.wait())
+        finally:
+            await service.close(0)  # what a second signal cut short
     log.info("stopped")
     return status
+
+
+async def _until_useless(service: Service) -> None:
+    while not service.is_useless:
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 @contextmanager

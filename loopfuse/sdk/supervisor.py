@@ -8,12 +8,12 @@ import os
 import random
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from loopfuse.core import faults
-from loopfuse.core.config import ConfigError
+from loopfuse.core.config import AccountConfig, ConfigError
 from loopfuse.core.dispatcher import Dispatcher
 from loopfuse.sdk.account import AccountState, Health, SupervisedAccount
 from loopfuse.sdk.channel import AccountError, RetryError
@@ -49,6 +49,7 @@ class Supervisor:
         self.plugins = plugins
         self._sleep = sleep
         self._clock = clock
+        self._own_bots: defaultdict[str, set[str]] = defaultdict(set)
         self._accounts: list[SupervisedAccount] = []
         self._running: dict[SupervisedAccount, asyncio.Task[None]] = {}
 
@@ -73,15 +74,39 @@ class Supervisor:
         """Set every enabled account going. Does not wait for them to connect, nor raise if some cannot."""
         if self._running:
             raise RuntimeError("the supervisor is already running; stop it first")
-        own_bots: defaultdict[str, set[str]] = defaultdict(set)
-        self._accounts = [
-            SupervisedAccount(config, self.dispatcher, own_bots[config.channel], lambda: self.listener)
-            for config in self.dispatcher.config.accounts()
-        ]
-        ready = [account for account in self._accounts if self._prepare(account, own_bots[account.channel])]
-        self._running = {
-            account: asyncio.create_task(self._keep_running(account), name=account.name) for account in ready
+        await self.update()
+
+    async def update(self, before_stopping: Callable[[], Awaitable[object]] | None = None) -> None:
+        """Follow a new `dispatcher.config`. Only accounts that changed or had failed are started afresh.
+
+        `before_stopping` is awaited if that takes a live account down, so that its replies can get out.
+        """
+        configs = {(config.channel, config.id): config for config in self.dispatcher.config.accounts()}
+        kept = {
+            key: account
+            for account in self._running
+            if (key := (account.channel, account.id)) in configs and _can_stay(account, configs[key])
         }
+        leaving = [account for account in self._running if (account.channel, account.id) not in kept]
+        if before_stopping and any(account.health.state is AccountState.CONNECTED for account in leaving):
+            await before_stopping()
+        await self._stop_all(leaving)
+
+        # An id that has left the config may be a person's, written there by mistake.
+        for own_bots in self._own_bots.values():
+            own_bots.clear()
+        self._accounts = []
+        for key, config in configs.items():
+            own_bots = self._own_bots[config.channel]
+            account = kept.get(key) or SupervisedAccount(
+                config, self.dispatcher, own_bots, lambda: self.listener
+            )
+            account.config = config
+            self._accounts.append(account)
+            if account.health.user_id:
+                own_bots.add(account.health.user_id)
+            if self._prepare(account, own_bots):
+                self._running[account] = asyncio.create_task(self._keep_running(account), name=account.name)
         await asyncio.sleep(0)
 
     async def wait(self) -> None:
@@ -90,17 +115,22 @@ class Supervisor:
             await asyncio.wait(self._running.values())
 
     async def stop(self) -> None:
-        running, self._running = self._running, {}
-        await asyncio.gather(*(self._stop(account, task) for account, task in running.items()))
+        await self._stop_all(list(self._running))
+
+    async def _stop_all(self, accounts: Iterable[SupervisedAccount]) -> None:
+        stops = [self._stop(account, self._running.pop(account)) for account in accounts]
+        # Shielded, since nobody else would close these transports.
+        await asyncio.shield(asyncio.gather(*stops))
 
     def _prepare(self, account: SupervisedAccount, own_bots: set[str]) -> bool:
+        """Whether the account is ready for a task of its own."""
         plugin = self.plugins.get(account.channel)
         channel = plugin.channel if plugin else None
         try:
             # Disabled accounts too: the same bot may be running in another process.
             if channel is not None and (user_id := channel.user_id(account.config.configured)):
                 own_bots.add(user_id)
-            if not account.config.enabled:
+            if not account.config.enabled or account in self._running:
                 return False
             if (problem := self.plugins.problem(account.channel)) or channel is None:
                 raise AccountError(f"the channel {problem}")
@@ -109,7 +139,9 @@ class Supervisor:
             _fail(account, str(error))
         except Exception as error:
             _fail(account, f"its plugin raised {faults.describe(error)}")
-        return account.health.state is not AccountState.FAILED
+        else:
+            return True
+        return False
 
     async def _keep_running(self, account: SupervisedAccount) -> None:
         delays = _backoff()
@@ -139,6 +171,17 @@ class Supervisor:
             log.warning("%s did not close cleanly: %s", account.name, faults.describe(error))
         if account.health.state is not AccountState.FAILED:
             account.enter(AccountState.STOPPED)
+
+
+def _can_stay(account: SupervisedAccount, config: AccountConfig) -> bool:
+    if not config.enabled or account.health.state is AccountState.FAILED:
+        return False
+    try:
+        same_settings = config.settings() == account.settings
+    except Exception:
+        return False  # starting it again reports why
+    # Transports look names up as they connect.
+    return same_settings and set(config.named_rooms) <= set(account.named_rooms)
 
 
 async def _run_once(account: SupervisedAccount) -> BaseException | None:

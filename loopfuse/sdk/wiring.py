@@ -23,7 +23,7 @@ ConfigSource: TypeAlias = Config | str | os.PathLike[str] | Mapping[str, Any] | 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
     """Read a JSON5 config file. Raises `ConfigError`, naming the file, the key and the fix."""
-    return _with_warnings(read_config(Path(path), installed.shape))
+    return with_warnings(read_config(Path(path), installed.shape))
 
 
 def as_config(source: ConfigSource) -> Config:
@@ -32,11 +32,11 @@ def as_config(source: ConfigSource) -> Config:
     if isinstance(source, str | os.PathLike):
         return load_config(source)
     if source is None or isinstance(source, Mapping):
-        return _with_warnings(Config.from_mapping(source or {}, installed.shape))
+        return with_warnings(Config.from_mapping(source or {}, installed.shape))
     raise TypeError(f"config must be a loaded config, a path or a mapping, not {type(source).__name__}")
 
 
-def _with_warnings(config: Config) -> Config:
+def with_warnings(config: Config) -> Config:
     for warning in config.warnings:
         log.warning("%s", warning)
     return config

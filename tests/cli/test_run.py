@@ -44,7 +44,7 @@ def run(tmp_path):
         defaults = {"responder": {"callable": f"answers:{responder}"}, "accounts": {"ada": {}, "bob": {}}}
         path = tmp_path / "config.json5"
         path.write_text(json.dumps({"channels": {"local": defaults | (local or {})} | channels}))
-        command = [sys.executable, "-m", "loopfuse", "run", path, *options]
+        command = [sys.executable, "-m", "loopfuse", "run", path, "--port", "0", *options]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = cleanup.enter_context(subprocess.Popen(command, encoding="utf-8", **pipes))
         cleanup.callback(process.kill)
@@ -148,7 +148,6 @@ def test_a_channel_with_no_plugin_is_reported_and_the_others_run(run):
     [
         ("absent", {}, "answers:absent"),
         ("echo", {"botLoopProtection": {"windowSeconds": 0}}, "windowSeconds"),
-        ("echo", {"enabled": False}, "no enabled account"),
     ],
 )
 def test_a_mistake_is_explained_before_anything_connects(run, responder, local, cause):

@@ -1,6 +1,7 @@
 """Runs the real `loopfuse run` as a subprocess."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -48,12 +49,23 @@ class Running:
 
 @contextmanager
 def loopfuse_run(folder, config, *arguments):
-    """Write the mapping `config` into `folder`, where responder modules may sit, and run it."""
+    """Write the mapping `config` into `folder`, where responder modules may sit, and run it.
+
+    It listens on the config's `gateway.port` if there is one, and otherwise on a free port.
+    """
     config_file, log_file = folder / "loopfuse.json5", folder / "loopfuse.log"
-    config_file.write_text(json.dumps(config))
-    command = [sys.executable, "-m", "loopfuse", "run", str(config_file), *arguments]
+    command = [sys.executable, "-m", "loopfuse", "run", *arguments]
+    if config is not None:
+        config_file.write_text(json.dumps(config))
+        command.append(str(config_file))
+    if "port" not in (config or {}).get("gateway", {}) and "--port" not in arguments:
+        command += ["--port", "0"]
+    # A fixture with a wider scope than one test would otherwise get the user's own state folder.
+    environment = {"LOOPFUSE_STATE_DIR": str(folder / "state"), **os.environ}
     with log_file.open("wb") as output:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+        )
     running = Running(process, log_file)
     try:
         yield running

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
@@ -16,10 +17,11 @@ from loopfuse.core.config.secrets import Secrets, variables_in
 from loopfuse.core.config.validation import keys_of, validate
 
 DEFAULT = "default"
+PATH_SUFFIX = "File"  # a plugin's key that ends so holds a path, which starts at the folder of its file
 
 # These say who an account is without being enough to log in, so a plugin need not call them credentials.
 _IDENTITY_KEYS = ("userId", "deviceId", "botUser")
-_SECRET_KEY = re.compile("token|secret|password|key", re.IGNORECASE)
+SECRET_KEY = re.compile("token|secret|password|key", re.IGNORECASE)
 
 
 class AccountConfig:
@@ -62,6 +64,12 @@ class AccountConfig:
         supplied = {key: self._secrets.variable(variable) for key, variable in self._variables.items()}
         return MappingProxyType({**written, **supplied})
 
+    @property
+    def lacks_credentials(self) -> bool:
+        """True is no error in itself: a config for the guard alone names accounts only to give them limits."""
+        keys = self._shape.credential_keys
+        return bool(keys) and not any(key in self._written or key in self._variables for key in keys)
+
     def settings(self) -> BaseModel:
         """The plugin's validated settings, with secrets read now. Raises `ConfigError`."""
         model = self._shape.settings or Block
@@ -75,8 +83,12 @@ class AccountConfig:
             for key, value in values.items()
             if isinstance(value, str)
             and value
-            and (_SECRET_KEY.search(key) or value != self._written.get(key))
+            and (SECRET_KEY.search(key) or value != self._written.get(key))
         ]
+        for key, path in self._paths.items():
+            file = self._secrets.document.file_of(path)
+            if key.endswith(PATH_SUFFIX) and file and isinstance(values[key], str):
+                values[key] = os.path.join(file.parent, os.path.expanduser(values[key]))
         settings = validate(model, values, self._path, problems, paths=self._paths, hide=hide)
         problems.raise_errors()
         assert settings is not None

@@ -14,10 +14,11 @@ from loopfuse.core.config import access
 from loopfuse.core.config.accounts import AccountConfig, account_names, accounts_of
 from loopfuse.core.config.blocks import Gateway, Hooks, Store
 from loopfuse.core.config.channels import Channel, ChannelReader
-from loopfuse.core.config.document import Document, mapping_document, read_document
+from loopfuse.core.config.document import Document, mapping_document
 from loopfuse.core.config.explain import Explained, explain
 from loopfuse.core.config.levels import PROTECTION, LevelReader
 from loopfuse.core.config.lookup import AccountTable, Resolved, build_table
+from loopfuse.core.config.overlay import read_layers
 from loopfuse.core.config.problems import Problems, dotted, located
 from loopfuse.core.config.reading import Reading
 from loopfuse.core.config.secrets import Secrets
@@ -35,12 +36,12 @@ _Tables = tuple[dict[str, AccountTable], AccountTable]
 def read_config(
     path: str | os.PathLike[str], shapes: ShapeLookup, environ: Mapping[str, str] = os.environ
 ) -> Config:
-    """Read and check a JSON5 file and the files it includes. Raises `ConfigError`."""
-    return Config(read_document(path), shapes, environ)
+    """Read and check a JSON5 file, the files it includes and its overlay. Raises `ConfigError`."""
+    return Config(read_layers(path).document, shapes, environ)
 
 
 class Config:
-    """Safe to share between threads. Only `resolve_room` changes its answers."""
+    """Safe to share between threads. Only resolving a room's name changes its answers."""
 
     def __init__(self, document: Document, shapes: ShapeLookup, environ: Mapping[str, str]) -> None:
         self._document = document
@@ -142,19 +143,27 @@ class Config:
         """The channels that the config names, served or not."""
         return tuple(self._reading.channels)
 
+    def is_enabled(self, channel: str) -> bool:
+        """Whether the config names this channel and does not switch it off."""
+        found = self._reading.channels.get(channel)
+        return found is not None and found.switched_off(None) is None
+
     def responders(self) -> list[ResponderSpec]:
         """Each responder once, leaving out those of disabled channels and accounts."""
         return list(self._reading.responders)
 
     def resolve_room(self, channel: str, account: str, name: str, conversation: str) -> None:
         """Record which id one of the account's `named_rooms` has."""
-        if channel not in self._reading.channels:
-            return
-        with self._resolving:
-            ids = self._room_ids.setdefault((channel, account), {})
-            if ids.get(name) != conversation:
-                ids[name] = conversation
-                self._tables[channel][0][account] = build_table(self._reading.channels[channel], account, ids)
+        if channel in self._reading.channels:
+            self._resolve(channel, account, {name: conversation})
+
+    def inherit_rooms(self, earlier: Config) -> None:
+        """Take over the names that accounts looked up under the config that this one replaces."""
+        with earlier._resolving:
+            known = {account: dict(ids) for account, ids in earlier._room_ids.items()}
+        for account in self.accounts():
+            ids = known.get((account.channel, account.id), {})
+            self._resolve(account.channel, account.id, {n: ids[n] for n in account.named_rooms if n in ids})
 
     def resolve_secret(self, value: object, key_path: str) -> str:
         """The text behind a string or a secret reference found at `key_path`. Raises `ConfigError`."""
@@ -166,6 +175,13 @@ class Config:
             problems.error(path, "must be a string that is not empty, or a reference to one")
         problems.raise_errors()
         return str(secret)
+
+    def _resolve(self, channel: str, account: str, found: Mapping[str, str]) -> None:
+        with self._resolving:
+            ids = self._room_ids.setdefault((channel, account), {})
+            if not found.items() <= ids.items():
+                ids.update(found)
+                self._tables[channel][0][account] = build_table(self._reading.channels[channel], account, ids)
 
     def _find(self, facts: Facts) -> tuple[AccountTable, Resolved]:
         accounts, other_account = self._tables.get(facts.channel) or self._unconfigured(facts.channel)

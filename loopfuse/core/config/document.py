@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,14 +53,21 @@ class Document:
         return file
 
 
-def read_document(path: str | os.PathLike[str]) -> Document:
-    file = _absolute(Path(), path)
-    builder = _Builder(file.parent)
+def read_document(path: str | os.PathLike[str], read: Callable[[Path], str] | None = None) -> Document:
+    """A file and those it includes. `read` takes the place of `read_text`."""
+    file = absolute(Path(), path)
+    builder = _Builder(file.parent, read or read_text)
     return builder.finish(builder.load(file, (), ()), file)
 
 
+def parse_table(text: str, origin: Path) -> Table:
+    """An object that stands alone, and so may include nothing."""
+    builder = _Builder(None, lambda _: text)
+    return builder.finish(builder.load(origin, (), ()), origin).root
+
+
 def mapping_document(mapping: Mapping[str, Any]) -> Document:
-    builder = _Builder(None)
+    builder = _Builder(None, read_text)
     return builder.finish(builder.build(mapping, (), ()), None)
 
 
@@ -79,7 +86,7 @@ def read_text(file: Path) -> str:
     raise ConfigError(located(file, (), reason))
 
 
-def _absolute(folder: Path, path: str | os.PathLike[str]) -> Path:
+def absolute(folder: Path, path: str | os.PathLike[str]) -> Path:
     # Links are left unresolved, so that a watcher sees one being swapped.
     return Path(os.path.abspath(folder / os.path.expanduser(path)))
 
@@ -140,8 +147,9 @@ def _syntax_error(text: str, offset: int) -> str:
 class _Builder:
     """`chain` is the files being read, outermost first. It is empty for a plain mapping."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, read: Callable[[Path], str]) -> None:
         self._folder = folder
+        self._read = read
         self._parsed: dict[Path, Any] = {}
         self._includes = 0
         self._errors: list[str] = []
@@ -155,7 +163,7 @@ class _Builder:
 
     def load(self, file: Path, path: KeyPath, chain: tuple[Path, ...]) -> Any:
         if file not in self._parsed:
-            self._parsed[file] = _parse(read_text(file), file)
+            self._parsed[file] = _parse(self._read(file), file)
         return self.build(self._parsed[file], path, (*chain, file))
 
     def build(self, value: Any, path: KeyPath, chain: tuple[Path, ...]) -> Any:
@@ -193,10 +201,12 @@ class _Builder:
 
     def _include(self, name: object, path: KeyPath, chain: tuple[Path, ...]) -> Any:
         if self._folder is None:
+            if chain:
+                return self._refuse(path, chain, "works only in the config file itself; write the keys out")
             return self._refuse(path, chain, "works only in a file; use load_config(path)")
         if not isinstance(name, str) or not name.isprintable():
             return self._refuse(path, chain, "must be a path or a list of paths")
-        file = _absolute(chain[-1].parent, name)
+        file = absolute(chain[-1].parent, name)
         self._includes += 1
         if not file.is_relative_to(self._folder):
             reason = f"{file} is outside {self._folder}; keep the files in one folder, or link it there"

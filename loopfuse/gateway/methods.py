@@ -26,6 +26,11 @@ class RpcError(Exception):
         self.wire = {"code": code, "message": message, **fields}
 
 
+def missing_scope(scope: str | None) -> RpcError:
+    details = {"code": "MISSING_SCOPE", "missingScope": scope, "requiredScopes": [scope]}
+    return RpcError(f"missing scope: {scope}", "FORBIDDEN", details=details)
+
+
 class Params(BaseModel):
     """Base for a method's parameters. Fields are snake_case here and camelCase on the wire."""
 

@@ -80,7 +80,7 @@ def _parse_hop(entry: str) -> _Client:
     if with_port := _WITH_PORT.fullmatch(entry):
         entry = with_port[1] or with_port[2]
     hop = _parse(entry)
-    if hop.ip is None:
+    if hop.ip is None or "/" in entry:
         raise ProxyRefused("A forwarding header holds something that is not an IP address.")
     return hop
 

@@ -47,7 +47,7 @@ class Failures:
 
     def set_rule(self, rule: Rule) -> None:
         self._rule = rule
-        for _, record in self._table.entries.items():
+        for _, record in self._table.entries.items():  # noqa: PERF102 (not a dict)
             if record.times:
                 record.expires = record.times[-1] + rule.window_ms / 1000
 

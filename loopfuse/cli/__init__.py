@@ -58,6 +58,22 @@ def run(
 
 
 @app.command
+def acp(config: Path | None = None, /, *, library_logs: bool = False) -> int:
+    """Answer an Agent Client Protocol client, such as an editor, on stdin and stdout.
+
+    Parameters
+    ----------
+    config
+        The JSON5 config file that names the responder.
+    library_logs
+        Show what other libraries log, in full. It may hold tokens and message text.
+    """
+    from loopfuse.cli.acp import serve
+
+    return serve(config, library_logs=library_logs)
+
+
+@app.command
 def channels() -> None:
     """List the installed channel plugins, and whether each is ready."""
     from loopfuse.cli.channels import list_channels

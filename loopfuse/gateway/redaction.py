@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args, get_origin
 
@@ -101,6 +102,8 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, str):
         _, is_url, rest = value.partition("://")
         return not (is_url and ("@" in rest or "?" in rest))
+    if isinstance(value, float):
+        return math.isfinite(value)  # JSON5 has numbers that JSON cannot carry
     return not isinstance(value, Mapping | list)
 
 

@@ -227,10 +227,10 @@ class Service:
 
     async def _stop_listening(self, *, restarting: bool) -> None:
         if self.listening:
+            await self.server.stop(restarting)
             self.listening = False
             with contextlib.suppress(OSError):
                 forget_address(self.live.files.path)
-            await self.server.stop(restarting)
 
 
 def _log_deaf(error: Exception) -> None:

@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 2 * 1024 * 1024
 MAX_NESTING = 32
 MAX_INCLUDE_DEPTH = 10
 MAX_INCLUDES = 256
+_MAX_NUMBER_BITS = 2048
 
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep; flatten it"
 
@@ -172,6 +173,9 @@ class _Builder:
             raise ConfigError(located(file, path[:3], _TOO_DEEP))
         if isinstance(value, list | tuple | set | frozenset):
             return [self.build(item, (*path, index), chain) for index, item in enumerate(value)]
+        # JSON5's hexadecimal gets past the limit on digits that Python applies when it writes a number out.
+        if isinstance(value, int) and value.bit_length() > _MAX_NUMBER_BITS:
+            self._errors.append(located(file, path, "has too many digits; put it in quotes"))
         if not isinstance(value, _Pairs | Mapping):
             return value
         table = Table()

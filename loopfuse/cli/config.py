@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -102,6 +103,8 @@ def _load(file: Path) -> Config | None:
     from loopfuse.core.config import ConfigError, read_config
     from loopfuse.sdk.discovery import installed
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # ids come in any script, and terminals do not
     try:
         # Not `load_config`, which logs the warnings that these commands print.
         return read_config(file, installed.shape)

@@ -39,3 +39,8 @@ def test_help_names_every_command():
 
 def test_the_config_commands_are_mounted():
     assert {"check", "explain", "schema"} <= set(loopfuse("config", "--help").split())
+
+
+def test_explain_prints_any_id_on_a_terminal_that_has_only_ascii(tmp_path):
+    (file := tmp_path / "bots.json5").write_text('{ channels: { local: { bots: ["zoë"] } } }', "utf-8")
+    assert r'["zo\xeb"]' in loopfuse("config", "explain", file, "--channel", "local", encoding="ascii")

@@ -42,7 +42,7 @@ class IrcChannel(sdk.Channel[IrcSettings]):
 
     def measure(self, text: str) -> int:
         # No line break fits in a message, so each line of a reply becomes a post of its own.
-        return len(text.encode(errors="replace")) + MAX_BYTES * text.count("\n")
+        return len(text.encode()) + MAX_BYTES * text.count("\n")
 
 
 class IrcTransport(sdk.Transport):

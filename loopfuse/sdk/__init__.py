@@ -16,6 +16,8 @@ from loopfuse.sdk.channel import (
     Transport,
 )
 from loopfuse.sdk.gate import Gate
+from loopfuse.sdk.latest import Latest
+from loopfuse.sdk.retrying import TemporarySendError, retry_send
 
 __all__ = [
     "Account",
@@ -25,11 +27,14 @@ __all__ = [
     "Gate",
     "HttpRequest",
     "HttpResponse",
+    "Latest",
     "Outgoing",
     "ProtectError",
     "RetryError",
     "Rooms",
     "SendError",
     "Settings",
+    "TemporarySendError",
     "Transport",
+    "retry_send",
 ]

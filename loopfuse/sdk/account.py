@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -16,15 +17,19 @@ from loopfuse.core import faults
 from loopfuse.core.config import AccountConfig
 from loopfuse.core.dispatcher import Dispatcher
 from loopfuse.core.facts import Facts
+from loopfuse.core.recent import Recent
 from loopfuse.core.reply import Reply
 from loopfuse.sdk.channel import Channel, HttpHandler, Settings, Transport
-from loopfuse.sdk.splitting import outgoing_parts
+from loopfuse.sdk.splitting import MAX_PARTS, outgoing_parts
 from loopfuse.sdk.state import state_dir
 
 if TYPE_CHECKING:
     from loopfuse.sdk.listener import Listener
 
 log = logging.getLogger("loopfuse.accounts")
+
+ROUTINE_GAP_SECONDS = 2.0  # Discord and Slack each ask for a new connection several times a day
+_REMEMBERED_WARNINGS = 1000
 
 
 class AccountState(StrEnum):
@@ -69,6 +74,8 @@ class SupervisedAccount:
         self._dispatcher = dispatcher
         self._own_bots = own_bots
         self._listener = listener
+        self._warned = Recent(_REMEMBERED_WARNINGS)
+        self._outage: asyncio.TimerHandle | None = None
 
     def build(self, plugin: Channel[Any]) -> None:
         self.plugin = plugin
@@ -76,6 +83,7 @@ class SupervisedAccount:
         self.transport = plugin.transport(self)
 
     def enter(self, state: AccountState, problem: str | None = None) -> None:
+        self._forget_outage()
         since = self.health.since if state is self.health.state else time.time()
         self.health = replace(self.health, state=state, since=since, problem=problem)
 
@@ -95,10 +103,21 @@ class SupervisedAccount:
         self._dispatcher.config.resolve_room(self.channel, self.id, name, conversation)
 
     def connected(self, user_id: str) -> None:
+        self._forget_outage()
         self._own_bots.add(user_id)
         if (self.health.state, self.health.user_id) != (AccountState.CONNECTED, user_id):
             self.health = Health(self.channel, self.id, AccountState.CONNECTED, time.time(), user_id)
             log.info("%s connected as %r", self.name, user_id)
+
+    def disconnected(self, problem: str) -> None:
+        if self.health.state is AccountState.CONNECTED and self._outage is None:
+            self._outage = asyncio.get_running_loop().call_later(
+                ROUTINE_GAP_SECONDS, self._report_outage, problem
+            )
+
+    def warn(self, problem: str, *, once: bool = False) -> None:
+        if not once or self._warned.add(problem):
+            log.warning("%s: %s", self.name, problem)
 
     def listen(self, path: str, handler: HttpHandler) -> AbstractAsyncContextManager[None]:
         return self._listener().route(self.name, path, handler)
@@ -113,5 +132,18 @@ class SupervisedAccount:
 
     async def send(self, to: Facts, reply: Reply) -> str | None:
         """Post `reply` in as many parts as it needs, and return the id of the first."""
-        ids = [await self.transport.send(part) for part in outgoing_parts(self.plugin, to, reply)]
+        parts = outgoing_parts(self.plugin, to, reply)
+        if len(parts) > MAX_PARTS:
+            what = f"a reply of {len(reply.text)} characters in {to.conversation!r}"
+            self.warn(f"{what} was cut short after {MAX_PARTS} messages")
+        ids = [await self.transport.send(part) for part in parts]
         return ids[0] if ids else None
+
+    def _report_outage(self, problem: str) -> None:
+        self.enter(AccountState.RECONNECTING, problem)
+        log.warning("%s is not connected: %s; reconnecting", self.name, problem)
+
+    def _forget_outage(self) -> None:
+        if self._outage is not None:
+            self._outage.cancel()
+            self._outage = None

@@ -101,6 +101,15 @@ class Account(Protocol[SettingsT_co]):
     def connected(self, user_id: str) -> None:
         """Say that the account is logged in, as whom, and hears messages from now on."""
 
+    def disconnected(self, problem: str) -> None:
+        """Say that the link is down while `run` goes on, as the library mends it. Call `connected` after.
+
+        A gap of under two seconds, such as a routine renewal, shows neither in the health nor in the log.
+        """
+
+    def warn(self, problem: str, *, once: bool = False) -> None:
+        """Log `problem` after the account's name. Quote ids with `!r`, and keep secrets and text out."""
+
     def listen(self, path: str, handler: HttpHandler) -> AbstractAsyncContextManager[None]:
         """Take POSTs to `path` on the shared listener while inside. Raises `AccountError` if it is taken."""
 

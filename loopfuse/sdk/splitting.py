@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import unicodedata
 from bisect import bisect_right
@@ -13,8 +12,6 @@ from uuid import uuid4
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply, SendError
 from loopfuse.sdk.channel import Channel, Outgoing
-
-logger = logging.getLogger(__name__)
 
 MAX_PARTS = 20
 CUT_SHORT = "[reply cut short]"
@@ -32,13 +29,10 @@ def outgoing_parts(channel: Channel[Any], to: Facts, reply: Reply) -> list[Outgo
     """The messages that carry `reply`. None at all if it is blank and pings nobody."""
     mentions = tuple(dict.fromkeys(reply.mentions))
     reserved = sum(map(channel.measure_mention, mentions))
-    texts = split_text(reply.text, channel.max_message_size, channel.measure, reserved=reserved)
+    whole = reply.text.encode(errors="replace").decode()  # no platform takes half a surrogate pair
+    texts = split_text(whole, channel.max_message_size, channel.measure, reserved=reserved)
     if len(texts) > MAX_PARTS:
         texts[MAX_PARTS:] = [CUT_SHORT]
-        logger.warning(
-            "%s/%s: a reply of %d characters in %r was cut short after %d messages",
-            *(to.channel, to.account, len(reply.text), to.conversation, MAX_PARTS),
-        )
     if mentions and not texts:
         texts = [""]
     key = uuid4().hex

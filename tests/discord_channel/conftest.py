@@ -6,6 +6,7 @@ import pytest
 
 from loopfuse.channels.discord import DiscordChannel
 from loopfuse.sdk import Facts, Outgoing
+from tests.support.accounts import WarningAccount
 from tests.support.discord_server import ANN, PERSON, ROOM, DiscordServer, redirect, token_of, until
 
 
@@ -17,7 +18,7 @@ async def server(monkeypatch):
         yield server
 
 
-class RecordingAccount:
+class RecordingAccount(WarningAccount):
     """Runs the transport as the bot ANN, and records what it hands over."""
 
     channel, id = "discord", "default"
@@ -34,6 +35,9 @@ class RecordingAccount:
 
     def connected(self, user_id):
         self.user_id = user_id
+
+    def disconnected(self, problem):
+        self.user_id = None
 
     async def receive(self, facts):
         self.heard.append(facts)

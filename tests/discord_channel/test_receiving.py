@@ -4,8 +4,10 @@ import time
 
 import pytest
 
+from loopfuse import Dispatcher
 from loopfuse.channels.discord.content import PLURALKIT
 from loopfuse.sdk import AccountError, RetryError
+from loopfuse.sdk.supervisor import Supervisor
 from tests.support.discord_server import (
     ANN,
     BOB,
@@ -19,6 +21,8 @@ from tests.support.discord_server import (
     mention,
     role_of,
     snowflake,
+    token_of,
+    until,
     user,
 )
 
@@ -152,6 +156,18 @@ async def test_missed_messages_arrive_after_a_resume_with_their_own_times(server
         await server.say(BOB, "while you were away")
     assert [facts.timestamp for facts in await account.news()] == times
     assert len(server.sessions) == 1
+
+
+@pytest.mark.parametrize("cut", ["ask_to_reconnect", "end_sessions"])
+async def test_health_follows_the_librarys_own_reconnecting(server, monkeypatch, cut):
+    monkeypatch.setattr("loopfuse.sdk.account.ROUTINE_GAP_SECONDS", 0)
+    async with Supervisor(Dispatcher({"channels": {"discord": {"token": token_of(ANN)}}})) as supervisor:
+        await until(lambda: supervisor.health()[0].state == "connected" and server.sessions)
+        async with server.door:
+            await getattr(server, cut)()
+            await until(lambda: supervisor.health()[0].state == "reconnecting")
+            assert "gateway was lost" in supervisor.health()[0].problem
+        await until(lambda: supervisor.health()[0].state == "connected")
 
 
 async def test_a_refused_intent_names_the_fix_and_the_fix_works(server, connect):

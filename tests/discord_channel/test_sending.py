@@ -34,9 +34,9 @@ async def test_a_mention_must_be_an_id(server, account):
 
 async def test_a_reply_stays_text_and_another_bot_reads_it_as_written(server, account):
     text = "# [free](https://example.org/a_b) *now*\n1. <@1> `x`"
-    await account.post(text + "\ud83d")
-    assert server.texts(ANN) == ["\\# \\[free](https://example.org/a_b) \\*now\\*\n1\\. \\<@1> \\`x\\`?"]
-    assert [facts.text for facts in await account.news()] == [text + "?"]
+    await account.post(text)
+    assert server.texts(ANN) == ["\\# \\[free](https://example.org/a_b) \\*now\\*\n1\\. \\<@1> \\`x\\`"]
+    assert [facts.text for facts in await account.news()] == [text]
 
 
 @given(st.lists(st.sampled_from([*"\\*_~|`[]<>#-. \n1a", "https://a", "```"])).map("".join))

@@ -7,6 +7,7 @@ import pytest
 from loopfuse.channels.googlechat import GoogleChatChannel
 from loopfuse.sdk import Facts, Outgoing
 from loopfuse.sdk.listener import Listener
+from tests.support.accounts import WarningAccount
 from tests.support.googlechat_server import PERSON, SPACE, GoogleChat
 
 
@@ -16,7 +17,7 @@ def google():
         yield server
 
 
-class RecordingAccount:
+class RecordingAccount(WarningAccount):
     """An `Account` on the real listener that records what the transport hands it."""
 
     channel = "googlechat"

@@ -151,7 +151,7 @@ def test_a_field_of_any_shape_gives_facts_or_a_clear_error(field, junk):
         assert facts_of(Post(MESSAGE | {field: junk}), "default", ME).conversation == "spaces/S"
 
 
-@given(st.lists(st.sampled_from(["<", "users/", "all", ">", "<users/1>", "日", "😀", "\ud83d", '"', "\n"])))
+@given(st.lists(st.sampled_from(["<", "users/", "all", ">", "<users/1>", "日", "😀", '"', "\n"])))
 def test_text_pings_nobody_and_is_measured_as_sent(pieces):
     text = "".join(pieces)
     body = content.reply_body(Outgoing(pushed(), text, (), "key"))

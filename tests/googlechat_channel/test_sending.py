@@ -4,13 +4,12 @@ import asyncio
 
 import pytest
 
-from loopfuse.channels.googlechat import transport
-from loopfuse.sdk import SendError
+from loopfuse.sdk import SendError, retrying
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(transport, "_SEND_RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(retrying, "PAUSES", (0, 0, 0))
 
 
 async def test_a_reply_outlasts_failures_and_is_posted_once(google, start):

@@ -5,9 +5,10 @@ import uuid
 
 from loopfuse.channels.matrix import MatrixChannel
 from loopfuse.sdk import Facts, Outgoing
+from tests.support.accounts import WarningAccount
 
 
-class RecordingAccount:
+class RecordingAccount(WarningAccount):
     channel = "matrix"
     id = "default"
 

@@ -12,14 +12,12 @@ async def test_a_reply_is_plain_text_and_pings_only_whom_it_names(connect, perso
     text = f"@room {person.id} <b>&\nbye"
     await account.say(room, text)
     await account.say(room, text, mentions=(person.id,))
-    await account.say(room, "half a pair: \ud83d")
-    quiet, pinging, broken = (event["content"] for event in person.messages(room))
+    quiet, pinging = (event["content"] for event in person.messages(room))
     assert quiet == {"msgtype": "m.text", "body": text, "m.mentions": {}, "loopfuse.bot": True}
     assert (pinging["body"], pinging["m.mentions"]) == (text, {"user_ids": [person.id]})
     assert pinging["formatted_body"] == (
         f'<a href="https://matrix.to/#/{person.id}">{person.id}</a> @room {person.id} &lt;b&gt;&amp;<br>bye'
     )
-    assert broken["body"] == "half a pair: ?"
 
 
 async def test_a_reply_stays_in_its_thread_and_is_echoed_as_a_bots(connect, person, bot, room):

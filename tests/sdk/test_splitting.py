@@ -57,11 +57,13 @@ def test_a_runaway_reply_is_measured_no_more_than_a_long_one():
     assert work(1_000_000) == work(10_000)
 
 
-def test_a_reply_past_the_cap_says_so_in_the_room_and_in_the_log(caplog):
+def test_a_reply_past_the_cap_says_so_in_the_room():
     parts = outgoing_parts(Narrow(), ASKED, Reply("private " * 1000))
     assert [part.text for part in parts[MAX_PARTS:]] == [CUT_SHORT]
-    assert "cut short" in caplog.text
-    assert "private" not in caplog.text
+
+
+def test_half_a_surrogate_pair_reaches_no_channel():
+    assert [part.text for part in outgoing_parts(Narrow(), ASKED, Reply("half: \ud83d"))] == ["half: ?"]
 
 
 def test_only_the_first_part_pings_and_it_leaves_room_for_that():

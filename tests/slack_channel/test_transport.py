@@ -124,6 +124,15 @@ async def test_it_reconnects_and_a_routine_renewal_is_no_outage(slack, caplog, m
     assert ("connection was lost" in caplog.text) != politely
 
 
+async def test_a_renewal_that_drags_on_is_an_outage(slack, monkeypatch, caplog):
+    monkeypatch.setattr(delivery, "_RENEWAL_SECONDS", 0)
+    monkeypatch.setattr("loopfuse.sdk.account.ROUTINE_GAP_SECONDS", 0)
+    async with running(slack) as bot:
+        await asyncio.to_thread(slack.hang_up, bot.app, politely=True)
+        await until(lambda: "slack/default is not connected: Slack asked for a new" in caplog.text)
+        await until(lambda: bot.health().state == "connected")
+
+
 async def test_rooms_are_found_by_name_also_after_a_later_invitation(slack, caplog):
     slack.rooms = [{"id": "C0FIRST", "name": "first"}, {"id": ROOM, "name": "ops"}]
     async with running(slack, groupPolicy="allowlist", channels={"#Ops": {}, "secret": {}}) as bot:

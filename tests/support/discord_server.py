@@ -149,6 +149,7 @@ class DiscordServer:
         self.answers_to_lose = 0  # the next posts are made, and their connections cut
         self.grants_message_content = True
         self.gateway_is_up = True
+        self.door = asyncio.Lock()  # while it is held, new connections wait
         self.sessions = {}
         self._by_nonce = {}
 
@@ -190,6 +191,12 @@ class DiscordServer:
         for session in self.sessions.values():
             socket, session.socket = session.socket, None
             await socket.send_json({"op": 7, "d": None})
+
+    async def end_sessions(self):
+        """Clients must identify again."""
+        sessions, self.sessions = self.sessions, {}
+        for session in sessions.values():
+            await session.socket.send_json({"op": 9, "d": False})
 
     def texts(self, bot):
         """What `bot` posted, without its leading mention."""
@@ -241,7 +248,8 @@ class DiscordServer:
         if not self.gateway_is_up:
             return web.Response(status=503)
         socket = web.WebSocketResponse()
-        await socket.prepare(request)
+        async with self.door:
+            await socket.prepare(request)
         await socket.send_json({"op": 10, "d": {"heartbeat_interval": 45_000}})
         async for frame in socket:
             op, data = (frame.json()[key] for key in ("op", "d"))

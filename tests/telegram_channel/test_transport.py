@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from loopfuse import Dispatcher, Facts, Guard, Reply
 from loopfuse.channels.telegram import TelegramChannel, transport
 from loopfuse.channels.telegram.content import reply_content
-from loopfuse.sdk import AccountError, Outgoing
+from loopfuse.sdk import AccountError, Outgoing, retrying
 from loopfuse.sdk.account import AccountState
 from loopfuse.sdk.supervisor import Supervisor
 from tests.support.telegram_server import ANN, BOB, DROP, PERSON, Refusal, message, pinged, token
@@ -55,9 +55,7 @@ async def test_a_reply_whose_answer_was_lost_is_not_doubled(server, until, caplo
     assert "no answer from Telegram" in caplog.text
 
 
-async def test_a_reply_that_never_left_is_tried_again_and_a_repeated_key_posts_once(
-    server, closed_port, monkeypatch
-):
+async def test_a_reply_that_never_left_is_tried_again(server, closed_port, monkeypatch):
     class Account:
         id, channel = "default", "telegram"
         settings = TelegramChannel.settings.model_validate(server.credentials(ANN))
@@ -70,9 +68,9 @@ async def test_a_reply_that_never_left_is_tried_again_and_a_repeated_key_posts_o
         link._client._base_url = working
         yield 0
 
-    monkeypatch.setattr(transport, "_SEND_RETRY_SECONDS", pauses())
+    monkeypatch.setattr(retrying, "PAUSES", pauses())
     reply = Outgoing(Facts("telegram", "default", "-1001234567890", "501", "7001", False), "hi", (), "key")
-    assert [await link.send(reply), await link.send(reply)] == ["1", "1"]
+    assert await link.send(reply) == "1"
     await link.close()
     assert server.texts(ANN) == ["hi"]
 

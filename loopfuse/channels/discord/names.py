@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterable, Sequence
 
@@ -11,8 +10,6 @@ import discord
 from loopfuse.channels.discord.settings import DiscordSettings
 from loopfuse.sdk import Account
 
-log = logging.getLogger("loopfuse.discord")
-
 
 class NamedRooms:
     def __init__(self, account: Account[DiscordSettings]) -> None:
@@ -20,18 +17,15 @@ class NamedRooms:
         # Kept once found: anyone can give another guild the same name.
         self._guild_ids: dict[str, int] = {}
         self._looked_up_for: dict[int, tuple[str, str]] = {}
-        self._reported: set[str] = set()
 
     def resolve(self, client: discord.Client) -> None:
         for name in self._account.named_rooms:
             found = self._ids_of(name, client.guilds)
             if len(found) == 1:
                 self._account.room_resolved(name, str(found[0]))
-            elif name not in self._reported:
-                self._reported.add(name)
+            else:
                 problem = f"it fits {', '.join(map(str, found))}" if found else "the bot sees no such name"
-                where = f"{self._account.channel}/{self._account.id}"
-                log.warning("%r cannot find %r: %s; write its id in the config", where, name, problem)
+                self._account.warn(f"cannot find {name!r}: {problem}; write its id in the config", once=True)
 
     def resolve_if_new(self, client: discord.Client, room: discord.abc.GuildChannel) -> None:
         """A room that was just made, joined or renamed may be the one that a name was waiting for."""

@@ -5,17 +5,15 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import re
-import time
 
 import discord
 
 from loopfuse.channels.discord import failures, markup
-from loopfuse.sdk import Outgoing, SendError
+from loopfuse.sdk import Outgoing, SendError, TemporarySendError, retry_send
 
 _NONCE_LENGTH = 25  # the most that Discord takes
 # Discord remembers a nonce for a few minutes. A retry after that could post the message twice.
 _RETRY_SECONDS = 120.0
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
 
 
 class Poster:
@@ -29,23 +27,21 @@ class Poster:
     async def post(self, message: Outgoing) -> str:
         if not all(re.fullmatch(r"[0-9]{1,20}", user_id) for user_id in message.mentions):
             raise SendError("Reply.mentions must hold Discord user ids, which are numbers")
-        give_up_at, pause = time.monotonic() + _RETRY_SECONDS, _FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                return await self._attempt(message)
-            except failures.FAILURES as error:
-                if not failures.is_temporary(error) or time.monotonic() + pause > give_up_at:
-                    raise SendError(failures.describe(error)) from None
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        return await retry_send(lambda: self._attempt(message), within=_RETRY_SECONDS)
 
     async def _attempt(self, message: Outgoing) -> str:
+        try:
+            return await self._send(message)
+        except failures.FAILURES as error:
+            failure = TemporarySendError if failures.is_temporary(error) else SendError
+            raise failure(failures.describe(error)) from None
+
+    async def _send(self, message: Outgoing) -> str:
         client = await self._logged_in()
         place = client.get_partial_messageable(int(message.to.thread or message.to.conversation))
-        text = markup.escape(message.text.encode(errors="replace").decode())  # JSON has no half surrogates
         pinged = [discord.Object(user_id) for user_id in message.mentions]
         posted = await place.send(
-            " ".join([*(f"<@{user.id}>" for user in pinged), text]),
+            " ".join([*(f"<@{user.id}>" for user in pinged), markup.escape(message.text)]),
             allowed_mentions=discord.AllowedMentions(
                 everyone=False, users=pinged, roles=False, replied_user=False
             ),

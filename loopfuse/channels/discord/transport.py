@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from functools import partial
 
 import discord
@@ -16,12 +15,9 @@ from loopfuse.channels.discord.poster import Poster
 from loopfuse.channels.discord.reader import MessageReader
 from loopfuse.channels.discord.repeats import Repeats
 from loopfuse.channels.discord.settings import DiscordSettings
-from loopfuse.sdk import Account, AccountError, Facts, Outgoing, RetryError, Transport
-
-log = logging.getLogger("loopfuse.discord")
+from loopfuse.sdk import Account, AccountError, Facts, Latest, Outgoing, RetryError, Transport
 
 _LOOKUP_SECONDS = 10  # later messages wait for it
-_REMEMBERED_THREADS = 1000
 
 
 class DiscordTransport(Transport):
@@ -34,7 +30,7 @@ class DiscordTransport(Transport):
         self._names = NamedRooms(account)
         self._repeats = Repeats()
         self._unread: asyncio.Queue[tuple[str, Payload]] = asyncio.Queue()
-        self._fetched_parents: dict[str, int | None] = {}
+        self._fetched_parents: Latest[str, int | None] = Latest()
 
     async def run(self) -> None:
         intents = discord.Intents(
@@ -70,7 +66,7 @@ class DiscordTransport(Transport):
         await client.wait_for("ready" if account.named_rooms else "connect")
         self._names.resolve(client)
         assert client.user is not None
-        account.connected(str(client.user.id))
+        self._report_connection(client, str(client.user.id))
         reader = MessageReader(client, account.channel, account.id)
         while True:
             event, payload = await self._unread.get()
@@ -85,6 +81,23 @@ class DiscordTransport(Transport):
                 self._warn_of_skipping(payload, f"reading it raised {type(error).__name__}")
             else:
                 await account.receive(facts)
+
+    def _report_connection(self, client: discord.Client, user_id: str) -> None:
+        """Say that the account is connected, and from now on whenever that changes."""
+
+        @client.event
+        async def on_disconnect() -> None:
+            self._account.disconnected("the connection to Discord's gateway was lost")
+
+        @client.event
+        async def on_resumed() -> None:
+            self._account.connected(user_id)
+
+        @client.event
+        async def on_connect() -> None:  # a new session, where the old one could not be resumed
+            self._account.connected(user_id)
+
+        self._account.connected(user_id)
 
     async def _place(self, client: discord.Client, facts: Facts) -> None:
         """Make sure of the message's room. Taken for a room, a thread would escape its parent's policy."""
@@ -103,16 +116,11 @@ class DiscordTransport(Transport):
         if channel_id not in parents:
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 channel = await client.fetch_channel(int(channel_id))
-            if len(parents) >= _REMEMBERED_THREADS:
-                del parents[next(iter(parents))]
             parents[channel_id] = channel.parent_id if isinstance(channel, discord.Thread) else None
         return parents[channel_id]
 
     def _warn_of_skipping(self, payload: Payload, why: str) -> None:
-        where = f"{self._account.channel}/{self._account.id}"
-        log.warning(
-            "%r skipped message %r in %r: %s", where, payload.get("id"), payload.get("channel_id"), why
-        )
+        self._account.warn(f"skipped message {payload.get('id')!r} in {payload.get('channel_id')!r}: {why}")
 
     async def send(self, message: Outgoing) -> str | None:
         return await self._poster.post(message)

@@ -31,4 +31,4 @@ def reply_body(message: Outgoing) -> dict[str, Any]:
 
 def _escaped(text: str) -> str:
     # Chat's markup has no escape character, so a zero-width space breaks the tag.
-    return _MENTION_START.sub("<\u200b", text.encode(errors="replace").decode())
+    return _MENTION_START.sub("<\u200b", text)

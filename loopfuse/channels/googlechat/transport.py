@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import uuid
 from collections import defaultdict
+from functools import partial
+from typing import Any
 
 from loopfuse.channels.googlechat import events
 from loopfuse.channels.googlechat.client import Client, GoogleError
@@ -21,15 +22,14 @@ from loopfuse.sdk import (
     Outgoing,
     RetryError,
     SendError,
+    TemporarySendError,
     Transport,
+    retry_send,
 )
-
-log = logging.getLogger("loopfuse.googlechat")
 
 # An empty answer posts nothing in either format. Replies go through the API, since a responder may outlast
 # Chat's 30 s, and anything but a success makes Google send the event again.
 _TAKEN = HttpResponse(200, b"{}", "application/json")
-_SEND_RETRY_SECONDS = (0.25, 0.5, 1, 2, 4, 8, 15, *[30] * 9)  # five minutes; quotas are per minute
 _DEAF = "the app hears no other app there, nor a person who does not mention it"
 _LIFECYCLE = {
     "expirationReminder": "expires soon; renew it",
@@ -41,14 +41,13 @@ _LIFECYCLE = {
 class GoogleChatTransport(Transport):
     def __init__(self, account: Account[GoogleChatSettings]) -> None:
         self._account = account
-        self._name = repr(f"{account.channel}/{account.id}")[1:-1]
         self._client = Client(account.settings)
         self._verifier = Verifier(account.settings, self._client.certificates)
         self._user = account.settings.bot_user or APP_ALIAS
         self._is_listening = False
         self._is_direct: dict[str, bool] = {}
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._warned: set[str] = set()
+        self._warn_once = partial(account.warn, once=True)
 
     async def run(self) -> None:
         try:
@@ -85,7 +84,7 @@ class GoogleChatTransport(Transport):
         delivery = events.read_push(body) if caller is Caller.PUBSUB else events.read_interaction(body)
         if delivery.lifecycle in _LIFECYCLE:
             what = _LIFECYCLE[delivery.lifecycle]
-            log.warning("%s: the subscription %r %s", self._name, delivery.subscription, what)
+            self._account.warn(f"the subscription {delivery.subscription!r} {what}")
         for post in delivery.posts:
             try:
                 await self._hand_over(post)
@@ -112,21 +111,19 @@ class GoogleChatTransport(Transport):
         await self._account.receive(facts)
 
     async def send(self, message: Outgoing) -> str | None:
-        body = reply_body(message)
+        posted = await retry_send(lambda: self._attempt(message))
+        self._learn_user(numbered_user(posted.get("sender", {}).get("name")))
+        return str(posted["name"])
+
+    async def _attempt(self, message: Outgoing) -> Any:
         # With the same id Chat posts once. httplib2 resends by itself when a connection drops.
-        request_id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self._name} {message.key}"))
-        pauses = iter(_SEND_RETRY_SECONDS)
-        while True:
-            try:
-                posted = await self._client.post(message.to.conversation, body, request_id)
-            except GoogleError as error:
-                pause = next(pauses, None)
-                if not error.temporary or pause is None:
-                    raise SendError(str(error)) from None
-                await asyncio.sleep(max(pause, error.retry_after))
-            else:
-                self._learn_user(numbered_user(posted.get("sender", {}).get("name")))
-                return str(posted["name"])
+        request_id = str(uuid.uuid5(uuid.NAMESPACE_URL, message.key))
+        try:
+            return await self._client.post(message.to.conversation, reply_body(message), request_id)
+        except GoogleError as error:
+            if error.temporary:
+                raise TemporarySendError(str(error), error.retry_after) from None
+            raise SendError(str(error)) from None
 
     def _learn_user(self, user: str | None) -> None:
         """No call tells an app its id, but its posts carry it. Under a wrong one it would answer itself."""
@@ -137,11 +134,6 @@ class GoogleChatTransport(Transport):
         self._user = user
         if self._is_listening:
             self._account.connected(user)
-
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            log.warning("%s: %s", self._name, text)
 
     async def close(self) -> None:
         self._client.close()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable
 from typing import Any
 
@@ -10,7 +9,7 @@ import aiohttp
 import nio  # type: ignore[import-untyped]
 
 from loopfuse.channels.matrix.settings import MatrixSettings
-from loopfuse.sdk import Account, RetryError
+from loopfuse.sdk import RetryError
 
 _RATE_LIMIT_WAITS = 10
 
@@ -56,7 +55,3 @@ async def call(request: Awaitable[Any]) -> Any:
     raise HomeserverError(
         f"the homeserver answered HTTP {status} {detail}", status, code, temporary=temporary
     )
-
-
-def warn(account: Account[MatrixSettings], text: str, *values: object) -> None:
-    logging.getLogger("loopfuse.matrix").warning("%s/%s " + text, account.channel, account.id, *values)

@@ -20,19 +20,18 @@ def measure(text: str) -> int:
 
 
 def reply_content(message: Outgoing) -> dict[str, Any]:
-    text = message.text.encode(errors="replace").decode()  # a homeserver cannot store half a surrogate pair
     user_ids = list(dict.fromkeys(message.mentions))
     content: dict[str, Any] = {
         # Not m.notice: that never notifies, even with a mention.
         "msgtype": "m.text",
-        "body": text,
+        "body": message.text,
         # Always present, or names and "@room" in the text would ping.
         "m.mentions": {"user_ids": user_ids} if user_ids else {},
         BOT_MARK: True,
     }
     if user_ids:  # some bots ignore a mention that readers cannot see
         content["format"] = "org.matrix.custom.html"
-        content["formatted_body"] = " ".join([*map(_link, user_ids), _as_html(text)])
+        content["formatted_body"] = " ".join([*map(_link, user_ids), _as_html(message.text)])
     if message.to.thread:
         content["m.relates_to"] = {
             "rel_type": "m.thread",

@@ -7,7 +7,7 @@ from typing import Any
 
 import nio  # type: ignore[import-untyped]
 
-from loopfuse.channels.matrix.client import call, warn
+from loopfuse.channels.matrix.client import call
 from loopfuse.channels.matrix.settings import MatrixSettings
 from loopfuse.sdk import Account, AccountError
 
@@ -27,7 +27,7 @@ async def prepare_encryption(client: nio.AsyncClient, account: Account[MatrixSet
     fix = "log in with a password and no deviceId, or with a new token that only loopfuse uses"
     if account.settings.encryption:
         raise AccountError(f"cannot use encryption: {obstacle}; {fix}")
-    warn(account, "cannot use encrypted rooms: %s; %s", obstacle, fix)
+    account.warn(f"cannot use encrypted rooms: {obstacle}; {fix}")
 
 
 async def _load_keys(client: nio.AsyncClient, account: Account[MatrixSettings]) -> str | None:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from loopfuse.channels.matrix.settings import USER_ID
-from loopfuse.sdk import Facts
+from loopfuse.sdk import Facts, Latest
 
 RawEvent = Mapping[str, Any]
 
 # Matrix has no bot flag. This key on our replies lets loopfuse in another process see that a bot wrote them.
 BOT_MARK = "loopfuse.bot"
 
-_REMEMBERED_MESSAGES = 4096
 _LATEST_MILLISECONDS = 10**14
 _LEADING_QUOTE = re.compile(r"\A(?:>[^\n]*(?:\n|\Z))+\n?")
 _USER_LINK = re.compile(r"https://matrix\.to/#/([^\s\"'<>?]+)")
@@ -55,7 +53,7 @@ class EventReader:
         self._finds_mentions = finds_mentions
         self._account = account
         self._channel = channel
-        self._originals: OrderedDict[tuple[str, str], _Original] = OrderedDict()
+        self._originals: Latest[tuple[str, str], _Original] = Latest()
 
     def missing_original(self, event: RawEvent, room_id: str) -> str | None:
         """For an edit of a message not read lately, that message's id. Read it first to place the edit."""
@@ -88,8 +86,6 @@ class EventReader:
         else:
             original = _Original(sender, related_id(event, "m.thread"), _is_automated(content))
             self._originals[room_id, event_id] = original
-            if len(self._originals) > _REMEMBERED_MESSAGES:
-                self._originals.popitem(last=False)
         if not _is_readable(event):
             content = {}
         return Facts(

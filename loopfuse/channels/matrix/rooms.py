@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import nio  # type: ignore[import-untyped]
 
-from loopfuse.channels.matrix.client import HomeserverError, call, warn
+from loopfuse.channels.matrix.client import HomeserverError, call
 from loopfuse.channels.matrix.events import RawEvent, section, string
 from loopfuse.channels.matrix.settings import MatrixSettings
 from loopfuse.channels.matrix.timeline import fetch_event, is_membership_of, sources
@@ -20,7 +20,6 @@ class RoomDirectory:
         self._client = client
         self._account = account
         self._resolved: set[str] = set()
-        self._reported: set[str] = set()
         self._looked_up_for: set[str] = set()
         self._listed_as_direct: set[str] = set()
         self._memberships: dict[str, RawEvent] = {}  # our own latest, by room
@@ -88,9 +87,7 @@ class RoomDirectory:
                 problem = str(error)
         else:
             problem = "write its id (!...) or its alias (#name:server)"
-        if alias not in self._reported:
-            self._reported.add(alias)
-            warn(self._account, "cannot find the room %r: %s", alias, problem)
+        self._account.warn(f"cannot find the room {alias!r}: {problem}", once=True)
         return None
 
     def _is_local(self, alias: str) -> bool:
@@ -101,12 +98,12 @@ class RoomDirectory:
         for room_id in list(room_ids):
             if not await self._may_join(room_id):
                 fix = f'set autoJoin: "allowlist" and add {room_id!r} to autoJoinAllowlist'
-                warn(self._account, "is invited to %r and stays out; to join, %s", room_id, fix)
+                self._account.warn(f"is invited to {room_id!r} and stays out; to join, {fix}")
                 continue
             try:
                 await call(self._client.join(room_id))
             except HomeserverError as error:
-                warn(self._account, "cannot join %r: %s", room_id, error)
+                self._account.warn(f"cannot join {room_id!r}: {error}")
 
     async def _may_join(self, room_id: str) -> bool:
         settings = self._account.settings

@@ -6,7 +6,7 @@ from typing import Any
 
 import nio  # type: ignore[import-untyped]
 
-from loopfuse.channels.matrix.client import HomeserverError, call, warn
+from loopfuse.channels.matrix.client import HomeserverError, call
 from loopfuse.channels.matrix.events import RawEvent, section
 from loopfuse.channels.matrix.settings import MatrixSettings
 from loopfuse.sdk import Account
@@ -35,7 +35,7 @@ async def new_events(
         if not earlier:
             break
         if len(newest_first) >= MAX_CATCH_UP:
-            warn(account, "missed over %d events in %r, and reads only the latest", MAX_CATCH_UP, room_id)
+            account.warn(f"missed over {MAX_CATCH_UP} events in {room_id!r}, and reads only the latest")
             break
         try:
             response = await call(
@@ -46,7 +46,7 @@ async def new_events(
         except HomeserverError as error:
             if error.temporary:
                 raise
-            warn(account, "cannot fetch the messages it missed in %r: %s", room_id, error)
+            account.warn(f"cannot fetch the messages it missed in {room_id!r}: {error}")
             break
         page, earlier = response.chunk, response.end if response.end != earlier else None
     return newest_first[::-1]

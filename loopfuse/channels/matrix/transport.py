@@ -11,18 +11,17 @@ from typing import Any
 import nio  # type: ignore[import-untyped]
 
 from loopfuse.channels.matrix import timeline
-from loopfuse.channels.matrix.client import HomeserverError, call, new_client, warn
+from loopfuse.channels.matrix.client import HomeserverError, call, new_client
 from loopfuse.channels.matrix.content import reply_content
 from loopfuse.channels.matrix.encryption import EXTRA_MISSING, exchange_keys, prepare_encryption
 from loopfuse.channels.matrix.events import EventReader, RawEvent
 from loopfuse.channels.matrix.login import log_in
 from loopfuse.channels.matrix.rooms import RoomDirectory
 from loopfuse.channels.matrix.settings import MatrixSettings
-from loopfuse.sdk import Account, Facts, Outgoing, SendError, Transport
+from loopfuse.sdk import Account, Facts, Outgoing, SendError, TemporarySendError, Transport, retry_send
 
 _LONG_POLL_MS = 30_000
 _SYNC_DEADLINE_SECONDS = 300  # nio sets none on a sync that is not a long poll
-_SEND_RETRY_SECONDS = (0.25, 0.5, 1, 2, *[5] * 60)  # five minutes, to outlast a homeserver's restart
 
 
 class MatrixTransport(Transport):
@@ -33,7 +32,6 @@ class MatrixTransport(Transport):
         self._reader = EventReader(account.id, account.channel)
         # Synced but not handed over. Kept across reconnects, as the sync token has already moved on.
         self._unread: deque[tuple[str, nio.Timeline, str]] = deque()
-        self._warned: set[tuple[str, ...]] = set()
         # The rate limit is per user, so replies wait it out in turn. nio also cannot share keys twice at once.
         self._sending = asyncio.Lock()
 
@@ -61,7 +59,8 @@ class MatrixTransport(Transport):
         except HomeserverError as error:
             if error.temporary:
                 raise
-            self._warn_once("cannot exchange encryption keys: %s", str(error))  # other rooms still work
+            # Other rooms still work.
+            self._account.warn(f"cannot exchange encryption keys: {error}", once=True)
         return sync
 
     async def _hand_over(self) -> None:
@@ -88,23 +87,20 @@ class MatrixTransport(Transport):
             cause = (
                 "its sender shared no key with this device" if self._client.olm else self._why_no_encryption()
             )
-            self._warn_once("cannot decrypt a message in %r: %s", room_id, cause)
+            self._account.warn(f"cannot decrypt a message in {room_id!r}: {cause}", once=True)
         return facts
 
     async def send(self, message: Outgoing) -> str | None:
-        room_id, content = message.to.conversation, reply_content(message)
+        return await retry_send(lambda: self._attempt(message))
+
+    async def _attempt(self, message: Outgoing) -> str:
         # With the same id, the homeserver posts once however often a lost answer makes us ask.
         transaction = hashlib.sha256(message.key.encode()).hexdigest()
-        pauses = iter(_SEND_RETRY_SECONDS)
-        while True:
-            try:
-                async with self._sending:
-                    return await self._post(room_id, content, transaction)
-            except HomeserverError as error:
-                pause = next(pauses, None)
-                if not error.temporary or pause is None:
-                    raise SendError(str(error)) from None
-            await asyncio.sleep(pause)
+        try:
+            async with self._sending:
+                return await self._post(message.to.conversation, reply_content(message), transaction)
+        except HomeserverError as error:
+            raise (TemporarySendError if error.temporary else SendError)(str(error)) from None
 
     async def _post(self, room_id: str, content: dict[str, Any], transaction: str) -> str:
         client = self._client
@@ -128,11 +124,6 @@ class MatrixTransport(Transport):
         finally:
             client.sharing_session.pop(room_id, None)  # left by a failed key claim, it would block for ever
         return str(response.event_id)
-
-    def _warn_once(self, text: str, *values: str) -> None:
-        if (text, *values) not in self._warned:
-            self._warned.add((text, *values))
-            warn(self._account, text, *values)
 
     def _why_no_encryption(self) -> str:
         if self._account.settings.encryption is False:

@@ -43,7 +43,11 @@ class _Socket(SocketModeClient):
 
 
 async def receive_by_socket(
-    client: AsyncWebClient, app_token: str, take: Take, connected: Callable[[], None]
+    client: AsyncWebClient,
+    app_token: str,
+    take: Take,
+    connected: Callable[[], None],
+    disconnected: Callable[[str], None],
 ) -> None:
     """Receive until the connection is lost."""
     while True:
@@ -65,6 +69,7 @@ async def receive_by_socket(
             await socket.close()  # type: ignore[no-untyped-call]
         if not socket.wants_renewal:
             raise RetryError("the Socket Mode connection was lost")
+        disconnected("Slack asked for a new Socket Mode connection, and is slow to open one")
 
 
 class Webhook:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from loopfuse.channels.slack.text import Raw, markup_of, unescape
-from loopfuse.sdk import Facts
+from loopfuse.sdk import Facts, Latest
 
 _SLACKBOT = "USLACKBOT"
 # Any other subtype is the system's: a bot's channel_join has no bot_id, and would pass for a person.
@@ -20,7 +20,7 @@ class EventReader:
     def __init__(self, account: str, channel: str = "slack") -> None:
         self._account = account
         self._channel = channel
-        self._bot_users: dict[str, str] = {}
+        self._bot_users: Latest[str, str] = Latest(_MAX_BOTS)
 
     def read(
         self,
@@ -76,8 +76,6 @@ class EventReader:
 
     def learn(self, bot_id: str, user: str | None) -> None:
         """Record a bot's user id, or with None that it has none."""
-        if len(self._bot_users) >= _MAX_BOTS:
-            self._bot_users.clear()
         self._bot_users[bot_id] = user or bot_id
 
     def _sender(self, bot_id: str, user: str | None) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 
 from slack_sdk.web.async_client import AsyncWebClient
 
@@ -11,8 +10,6 @@ from loopfuse.channels.slack.api import RefusedError, call
 from loopfuse.channels.slack.settings import SlackSettings
 from loopfuse.channels.slack.text import Raw
 from loopfuse.sdk import Account, RetryError
-
-log = logging.getLogger("loopfuse.slack")
 
 # Asked for apart, because Slack refuses a whole listing when one kind's scope is missing.
 _SCOPES = {"public_channel": "channels:read", "private_channel": "groups:read"}
@@ -41,8 +38,7 @@ class RoomNames:
         self._is_listed = True
         fix = f"give the app {' and '.join(missing)}" if missing else "invite the bot if it is private"
         for keys in self._wanted.values():
-            name = f"{self._account.channel}/{self._account.id}"
-            log.warning("%r cannot find the room %r: write its id (C...), or %s", name, keys[0], fix)
+            self._account.warn(f"cannot find the room {keys[0]!r}: write its id (C...), or {fix}")
 
     async def resolve_if_new(self, conversation: str) -> None:
         """A room that the bot has since been invited to may be one of those not found."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 from collections import deque
 from functools import partial
 
@@ -15,8 +14,6 @@ from loopfuse.channels.slack.rooms import RoomNames
 from loopfuse.channels.slack.settings import SlackSettings
 from loopfuse.channels.slack.text import Raw, reply_markup
 from loopfuse.sdk import Account, Facts, Outgoing, RetryError, SendError, Transport
-
-log = logging.getLogger("loopfuse.slack")
 
 MAX_WAITING = 10_000
 _LOOKUP_SECONDS = 5.0  # every later message waits behind a look-up
@@ -36,7 +33,7 @@ class SlackTransport(Transport):
         # Acknowledged but not handed over. Kept across reconnects, as Slack will not send them again.
         self._unread: deque[Raw] = deque()
         self._has_unread = asyncio.Event()
-        self._warned: set[str] = set()
+        self._warn_once = partial(account.warn, once=True)
 
     async def run(self) -> None:
         me = await log_in(self._client)
@@ -51,7 +48,11 @@ class SlackTransport(Transport):
         if settings.mode == "socket":
             assert settings.app_token is not None
             await receive_by_socket(
-                self._client, settings.app_token.get_secret_value(), self._take, connected
+                self._client,
+                settings.app_token.get_secret_value(),
+                self._take,
+                connected,
+                self._account.disconnected,
             )
         else:
             assert settings.signing_secret is not None
@@ -126,8 +127,3 @@ class SlackTransport(Transport):
             raise SendError(f"Slack answered {error}{_SEND_FIXES.get(str(error), '')}") from None
         except RetryError as error:
             raise SendError(f"{error}; not sent again, as it may have been posted") from None
-
-    def _warn_once(self, problem: str) -> None:
-        if problem not in self._warned:
-            self._warned.add(problem)
-            log.warning("%r %s", f"{self._account.channel}/{self._account.id}", problem)

@@ -20,7 +20,7 @@ _LIVE_WORD = re.compile(r"(?<![\w/<>])/\w++(?:@\w+)?(?!/)|(?<!\w)@\w+", re.ASCII
 
 def measure(text: str) -> int:
     """UTF-16 code units, in which Telegram also gives an entity's place."""
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+    return len(text.encode("utf-16-le")) // 2
 
 
 def reply_content(message: Outgoing, usernames: Mapping[str, str]) -> dict[str, Any]:
@@ -40,9 +40,8 @@ def reply_content(message: Outgoing, usernames: Mapping[str, str]) -> dict[str, 
             }
         entities.append({**entity, "offset": len(lead), "length": len(label)})
         lead += f"{label} "
-    text = message.text.encode(errors="replace").decode()  # Telegram refuses half a surrogate pair
-    entities += _as_code(text, len(lead), most=max(1, _MAX_ENTITIES - len(entities)))
-    content: dict[str, Any] = {"chat_id": to.conversation, "text": lead + text, "entities": entities}
+    entities += _as_code(message.text, len(lead), most=max(1, _MAX_ENTITIES - len(entities)))
+    content: dict[str, Any] = {"chat_id": to.conversation, "text": lead + message.text, "entities": entities}
     if to.thread and to.thread.startswith(DIRECT_TOPIC):
         content["direct_messages_topic_id"] = int(to.thread.removeprefix(DIRECT_TOPIC))
     elif to.thread:

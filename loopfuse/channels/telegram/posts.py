@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from telegram import Bot, Message
 
 from loopfuse.channels.telegram.events import UpdateReader, conversation_of, thread_of
-from loopfuse.channels.telegram.latest import Latest
-from loopfuse.sdk import Facts
+from loopfuse.sdk import Facts, Latest
 
 POSTING_METHODS = ("send", "editMessage", "forwardMessage", "copyMessage", "answerGuestQuery")
 
@@ -28,8 +27,8 @@ class PostReader:
         self._reader = reader
         self._account = account
         self._channel = channel
-        self._guest_queries: Latest[Facts] = Latest()
-        self._chat_ids: Latest[str] = Latest()
+        self._guest_queries: Latest[str, Facts] = Latest()
+        self._chat_ids: Latest[str, str] = Latest()
 
     def read_update(self, update: Any) -> Facts | None:
         """An incoming update's facts. Notes what is needed to place an answer that names no chat id."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from typing import Any
 
 from telegram import Update, error
@@ -11,14 +10,21 @@ from telegram import Update, error
 from loopfuse.channels.telegram.client import Client, explain, seconds_to_wait, was_never_sent
 from loopfuse.channels.telegram.content import reply_content
 from loopfuse.channels.telegram.events import UpdateReader
-from loopfuse.channels.telegram.latest import Latest
 from loopfuse.channels.telegram.settings import TelegramSettings
-from loopfuse.sdk import Account, AccountError, Facts, Outgoing, RetryError, SendError, Transport
-
-log = logging.getLogger("loopfuse.telegram")
+from loopfuse.sdk import (
+    Account,
+    AccountError,
+    Facts,
+    Latest,
+    Outgoing,
+    RetryError,
+    SendError,
+    TemporarySendError,
+    Transport,
+    retry_send,
+)
 
 _LONG_POLL_SECONDS = 30
-_SEND_RETRY_SECONDS = (0.25, 0.5, 1, 2, *[5] * 60)  # five minutes, to outlast a short outage
 
 
 class TelegramTransport(Transport):
@@ -27,8 +33,7 @@ class TelegramTransport(Transport):
         self._client = Client(account.settings)
         self._reader = UpdateReader(self._client, account.id, account.channel)
         self._offset: int | None = None
-        self._usernames: Latest[str] = Latest()
-        self._posted: Latest[str | None] = Latest()
+        self._usernames: Latest[str, str] = Latest()
 
     async def run(self) -> None:
         try:
@@ -67,8 +72,7 @@ class TelegramTransport(Transport):
             update = Update.de_json(raw, self._client)
             facts = self._reader.read(update)
         except Exception as failure:
-            place = f"{self._account.channel}/{self._account.id}"
-            log.warning("%s skipped update %r: %s", place, raw["update_id"], type(failure).__name__)
+            self._account.warn(f"skipped update {raw['update_id']!r}: {type(failure).__name__}")
             return None
         message = update.effective_message
         # These can be left over from another program, and sendMessage would answer them in the wrong chat.
@@ -79,23 +83,17 @@ class TelegramTransport(Transport):
         return facts
 
     async def send(self, message: Outgoing) -> str | None:
-        if message.key not in self._posted:
-            self._posted[message.key] = await self._post(reply_content(message, self._usernames))
-        return self._posted[message.key]
+        content = reply_content(message, self._usernames)
+        return await retry_send(lambda: self._attempt(content))
 
-    async def _post(self, content: dict[str, Any]) -> str | None:
-        for pause in _SEND_RETRY_SECONDS:
-            try:
-                return await self._client.post_message(content)
-            except error.TelegramError as failure:
-                problem = explain(failure)
-                if isinstance(failure, error.RetryAfter):
-                    pause = seconds_to_wait(failure)
-                # Telegram has no idempotency key, so a request that may have arrived is never repeated.
-                elif not was_never_sent(failure):
-                    break
-            await asyncio.sleep(pause)
-        raise SendError(problem)
+    async def _attempt(self, content: dict[str, Any]) -> str | None:
+        try:
+            return await self._client.post_message(content)
+        except error.RetryAfter as limit:
+            raise TemporarySendError(explain(limit), seconds_to_wait(limit)) from None
+        except error.TelegramError as failure:
+            # Telegram has no idempotency key, so a request that may have arrived is never repeated.
+            raise (TemporarySendError if was_never_sent(failure) else SendError)(explain(failure)) from None
 
     async def close(self) -> None:
         await self._client.disconnect()

@@ -1,4 +1,4 @@
-"""How much a client may send or hold. docs/gateway.md states each figure."""
+"""How much a client may send or hold. docs/limits.md states each figure."""
 
 MAX_FRAME_BYTES = 1 << 20
 MAX_CONNECT_BYTES = 1 << 16

@@ -15,11 +15,11 @@ from loopfuse.core.config import Config, ConfigError
 from loopfuse.core.config.document import read_text
 from loopfuse.core.config.problems import KeyPath, dotted, located
 from loopfuse.gateway.methods import ADMIN, with_included
+from loopfuse.gateway.redaction import REDACTED
 from loopfuse.sdk.state import state_dir
 
 _AUTH = ("gateway", "auth")
 _KINDS = ("token", "password")
-_REDACTED = "__OPENCLAW_REDACTED__"
 
 
 def digest(secret: str) -> bytes:
@@ -147,7 +147,7 @@ def _other_credentials(config: Config, shared: str | None) -> tuple[tuple[Grant,
 def _resolve(config: Config, written: object, path: KeyPath) -> str:
     # HTTP drops the spaces around a header's value, so they cannot be part of a secret.
     secret = config.resolve_secret(written, ".".join(map(str, path))).strip()
-    if secret in ("", _REDACTED):
+    if secret in ("", REDACTED):
         raise _error(config, path, "is blank or a placeholder; set a real secret")
     return secret
 

@@ -24,7 +24,7 @@ from loopfuse.core.withheld import Withheld
 if TYPE_CHECKING:
     from loopfuse.core.config import Config
 
-__all__ = ["Dispatcher", "Outcome"]
+__all__ = ["Dispatcher", "Ending", "Outcome"]
 
 log = logging.getLogger("loopfuse.dispatcher")
 

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 import traceback
 
 _FRAMES = 6
+
+
+def install_hint(missing: str | None, package: str, extra: str) -> str:
+    # This interpreter's pip: any other would not find the package installed, and fetch a namesake.
+    return (
+        f'needs {missing}; install it with: {shlex.quote(sys.executable)} -m pip install "{package}[{extra}]"'
+    )
 
 
 def describe(error: BaseException) -> str:

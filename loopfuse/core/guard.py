@@ -7,20 +7,29 @@ import inspect
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.policy import Limits
-from loopfuse.core.state import UNTRACKED, State
-from loopfuse.core.status import Releasable, Selection, Status, pair_exchanges, room_exchanges
+from loopfuse.core.rules.pair import ALLOWED
+from loopfuse.core.shared import open_store
+from loopfuse.core.state import UNTRACKED, Key, Record, State, pair_key, room_key
+from loopfuse.core.status import Exchange, Selection, Status, exchanges_of
 from loopfuse.core.trip_log import log_trip
 from loopfuse.core.verdict import Reason, Trip, Verdict
 
 if TYPE_CHECKING:
     from loopfuse.core.config import Config
+    from loopfuse.core.shared.change import Change
+    from loopfuse.core.shared.store import Store
+
+    # A verdict that the store has yet to confirm, and what to do with it then.
+    _Tentative = tuple[Change[Verdict], Callable[[Verdict], Verdict]]
 
 log = logging.getLogger("loopfuse.guard")
 
@@ -45,6 +54,7 @@ class Guard:
         *,
         clock: Callable[[], float] = time.time,
         max_entries: int = MAX_ENTRIES,
+        use_store: bool = True,
     ) -> None:
         self.config = config
         self.clock = clock
@@ -52,70 +62,62 @@ class Guard:
         self._lock = threading.Lock()
         self._trip_callbacks: list[Callable[[Trip], object]] = []
         self._warned_at: dict[str, float] = {}
+        self._store: Store | None = None
+        if use_store and (url := config.store.url) is not None:
+            self._store = open_store(url.get_secret_value(), self._state, self._lock, clock)
+            weakref.finalize(self, self._store.close)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether a verdict on a bot's message may have to wait for a store."""
+        return self._store is not None
 
     def check(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
         """Decide on a message that the bot would answer, and count it. `dry_run` overrides the config."""
-        try:
-            limits = self.config.limits(facts)
-            sender = facts.sender
-            if sender == facts.receiver:
-                self.observe(facts)
-                return _OWN_MESSAGE
-            if sender in limits.exempt:
-                return _EXEMPT
-            if not limits.is_bot(sender, facts.sender_is_bot):
-                with self._lock:
-                    self._state.hear_person(facts, awaits_answer=True)
-                return _PERSON
-            if not limits.enabled:
-                return _DISABLED
-            if dry_run:
-                limits = replace(limits, dry_run=True)
-            with self._lock:
-                now = self.clock()
-                verdict = self._state.judge(facts, limits, now)
-            if verdict.tripped:
-                self._announce(facts, verdict, limits, now)
-            elif verdict is UNTRACKED:
-                self._warn(
-                    "the guard's memory holds only stopped exchanges, so new pairs pass untracked",
-                    "release some, or raise Guard(max_entries=...)",
-                )
-        except Exception as error:
-            self._warn("the guard failed and let a message through", faults.describe(error))
-            return _FAULT
-        return verdict
+        decision = self._decide(facts, dry_run)
+        if type(decision) is Verdict:
+            return decision
+        change, conclude = decision
+        return conclude(change.wait())
 
     async def acheck(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
-        """`check`, for async code."""
-        return self.check(facts, dry_run=dry_run)
+        """`check`, for async code. It never blocks the event loop."""
+        decision = self._decide(facts, dry_run)
+        if type(decision) is Verdict:
+            return decision
+        change, conclude = decision
+        return conclude(await change.settled())
 
     def count(self, facts: Facts, *, dry_run: bool = False) -> None:
-        """`check`, for a message that was answered without asking. It never waits for a verdict."""
-        self.check(facts, dry_run=dry_run)
+        """`check`, for a message that was answered without asking. It never waits for the store."""
+        decision = self._decide(facts, dry_run)
+        if not isinstance(decision, Verdict):
+            change, conclude = decision
+            change.then(conclude)
 
     def observe(self, facts: Facts) -> None:
         """Take note of the bot's own message, or of one it only overheard. Spends no budget."""
         try:
-            limits = self.config.limits(facts)
-            with self._lock:
-                if facts.sender == facts.receiver:
-                    self._state.hear_own(facts, self.clock())
-                elif facts.sender in limits.exempt or limits.is_bot(facts.sender, facts.sender_is_bot):
-                    self._state.hear_bot(facts)
-                else:
-                    self._state.hear_person(facts, awaits_answer=False)
+            limits, state = self.config.limits(facts), self._state
+            if facts.sender == facts.receiver:
+                self._hear(facts, limits, state.hear_own, self.clock())
+            elif facts.sender in limits.exempt or limits.is_bot(facts.sender, facts.sender_is_bot):
+                self._hear(facts, limits, state.hear_bot)
+            else:
+                self._hear(facts, limits, state.hear_person, False)
         except Exception as error:
             self._warn("the guard failed to take note of a message", faults.describe(error))
 
     def status(self, *, most: int = 200) -> Status:
         """Every stopped exchange, and the `most` running ones that are nearest to a limit."""
-        exchanges = [exchange for exchange, _ in self._exchanges()]
+        records, is_everyones = self._records()
+        exchanges = [exchange for _, exchange in self._exchanges(records)]
         running = (exchange for exchange in exchanges if not exchange.stopped)
         return Status(
             stopped=tuple(exchange for exchange in exchanges if exchange.stopped),
             running=tuple(heapq.nlargest(most, running, key=lambda e: e.used / e.limit)),
-            tracked=len(self._state.pairs) + len(self._state.rooms),
+            tracked=len(records),
+            store="shared" if is_everyones else "unreachable" if self._store else "memory",
         )
 
     def release(
@@ -128,12 +130,22 @@ class Guard:
         bot: str | None = None,
     ) -> int:
         """Lift the stops that match every argument given, and return how many. They start afresh."""
-        selection = Selection(channel, account, conversation, thread, bot)
-        chosen = [release for e, release in self._exchanges() if e.stopped and selection.covers(e)]
-        for release in chosen:
+        selection, now = Selection(channel, account, conversation, thread, bot), self.clock()
+        keys = {key for key, exchange in self._exchanges(self._records()[0]) if selection.covers(exchange)}
+        lifted, changes = 0, []
+        for key in keys:
+            release = partial(self._state.release, key, selection, now)
             with self._lock:
-                release()
-        return len(chosen)
+                if self._store is None:
+                    lifted += release()
+                else:
+                    changes.append(self._store.add((key,), release, is_awaited=True, outlasts_outage=True))
+        return lifted + sum(change.wait() for change in changes)
+
+    def close(self) -> None:
+        """Finish writing to the store, if there is one, and go on from memory. Exiting does this too."""
+        if self._store is not None:
+            self._store.close()
 
     def on_trip(self, callback: CallbackT) -> CallbackT:
         """Call `callback` once for each stop, in the thread that checked. Works as a decorator."""
@@ -142,17 +154,66 @@ class Guard:
         self._trip_callbacks.append(callback)
         return callback
 
-    def _exchanges(self) -> Iterator[Releasable]:
+    def _decide(self, facts: Facts, dry_run: bool) -> Verdict | _Tentative:
+        try:
+            limits = self.config.limits(facts)
+            sender = facts.sender
+            if sender == facts.receiver:
+                self.observe(facts)
+                return _OWN_MESSAGE
+            if sender in limits.exempt:
+                return _EXEMPT
+            if not limits.is_bot(sender, facts.sender_is_bot):
+                self._hear(facts, limits, self._state.hear_person, True)
+                return _PERSON
+            if not limits.enabled:
+                return _DISABLED
+            if dry_run:
+                limits = replace(limits, dry_run=True)
+            with self._lock:
+                now = self.clock()
+                if self._store is not None:
+                    keys = (pair_key(facts), room_key(facts))[: 1 + limits.has_turn_rules]
+                    judge = partial(self._state.judge, facts, limits, now)
+                    change = self._store.add(keys, judge, is_awaited=True)
+                    return change, partial(self._conclude, facts, limits, now)
+                verdict = self._state.judge(facts, limits, now)
+            return verdict if verdict is ALLOWED else self._conclude(facts, limits, now, verdict)
+        except Exception as error:
+            self._warn("the guard failed and let a message through", faults.describe(error))
+            return _FAULT
+
+    def _conclude(self, facts: Facts, limits: Limits, now: float, verdict: Verdict) -> Verdict:
+        if verdict.tripped:
+            self._announce(facts, verdict, limits, now)
+        elif verdict is UNTRACKED:
+            self._warn(
+                "the guard's memory holds only stopped exchanges, so new pairs pass untracked",
+                "release some, or raise Guard(max_entries=...)",
+            )
+        return verdict
+
+    def _hear(self, facts: Facts, limits: Limits, hear: Callable[..., None], *more: object) -> None:
         with self._lock:
-            now, pairs, rooms = self.clock(), self._state.pairs.items(), self._state.rooms.items()
+            if self._store is None or not limits.has_turn_rules:
+                hear(facts, *more)
+            else:
+                is_person = hear == self._state.hear_person
+                self._store.add((room_key(facts),), partial(hear, facts, *more), outlasts_outage=is_person)
+
+    def _records(self) -> tuple[list[tuple[Key, Record]], bool]:
+        """All records, and whether they are every process's."""
+        if self._store is not None and (shared := self._store.records()) is not None:
+            return shared, True
+        with self._lock:
+            return [*self._state.pairs.items(), *self._state.rooms.items()], False
+
+    def _exchanges(self, records: Iterable[tuple[Key, Record]]) -> Iterator[tuple[Key, Exchange]]:
+        now = self.clock()
         # One record at a time, so that messages do not wait for the whole listing.
-        for pair_key, pair in pairs:
+        for key, record in records:
             with self._lock:
-                found = list(pair_exchanges(pair_key, pair, now))
-            yield from found
-        for room_key, room in rooms:
-            with self._lock:
-                found = list(room_exchanges(room_key, room, now))
+                found = [(key, exchange) for exchange, _ in exchanges_of(key, record, now)]
             yield from found
 
     def _announce(self, facts: Facts, verdict: Verdict, limits: Limits, now: float) -> None:

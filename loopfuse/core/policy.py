@@ -23,6 +23,10 @@ class Limits:
     bots: frozenset[str] = frozenset()
     people: frozenset[str] = frozenset()
 
+    @property
+    def has_turn_rules(self) -> bool:
+        return bool(self.max_bot_turns or self.max_stale_turns)
+
     def is_bot(self, sender: str, flagged: bool) -> bool:
         # `people` wins, because suppressing a person is the worse mistake.
         return (flagged or sender in self.bots) and sender not in self.people

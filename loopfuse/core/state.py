@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from typing import Any
 from zlib import crc32
 
 from loopfuse.core.facts import Facts
@@ -9,11 +10,15 @@ from loopfuse.core.policy import Limits
 from loopfuse.core.rules.notice import is_notice
 from loopfuse.core.rules.pair import ALLOWED, MARK_BYTES, Pair, PairKey, suppress
 from loopfuse.core.rules.room import Room, RoomKey
+from loopfuse.core.status import Selection, exchanges_of
 from loopfuse.core.table import BoundedTable
 from loopfuse.core.verdict import Reason, Verdict
 
 UNTRACKED = Verdict(True, Reason.UNTRACKED)
 _ROOMS = 20_000
+
+Key = tuple[str, ...]
+Record = Pair | Room
 
 
 class State:
@@ -31,11 +36,7 @@ class State:
         """Decide on a message from another bot."""
         if is_notice(facts.text):
             return suppress(Reason.NOTICE, None, limits)
-        sender, receiver = facts.sender, facts.receiver
-        if sender < receiver:
-            key = (facts.channel, facts.account, facts.conversation, sender, receiver)
-        else:
-            key = (facts.channel, facts.account, facts.conversation, receiver, sender)
+        key = pair_key(facts)
         pair = self.pairs.get(key)
         if pair is None:
             pair = Pair(limits)
@@ -58,24 +59,42 @@ class State:
         return verdict
 
     def hear_bot(self, facts: Facts) -> None:
-        room = self.rooms.get(_room_key(facts))
+        room = self.rooms.get(room_key(facts))
         if room is not None and not is_notice(facts.text):
             room.hear_bot(facts, _mark(facts))
 
     def hear_own(self, facts: Facts, now: float) -> None:
-        room = self.rooms.get(_room_key(facts))
+        room = self.rooms.get(room_key(facts))
         if room is not None:
             room.hear_own(facts, _mark(facts), now, is_notice=is_notice(facts.text))
 
-    def hear_person(self, facts: Facts, *, awaits_answer: bool) -> None:
-        room = self.rooms.get(_room_key(facts))
+    def hear_person(self, facts: Facts, awaits_answer: bool) -> None:
+        room = self.rooms.get(room_key(facts))
         if room is not None:
             room.hear_person(facts, _mark(facts), awaits_answer=awaits_answer)
+
+    def release(self, key: Key, selection: Selection, now: float) -> int:
+        """Lift one record's selected stops, and return how many."""
+        record = self.table(key).get(key)
+        found = () if record is None else exchanges_of(key, record, now)
+        chosen = [release for exchange, release in found if selection.covers(exchange)]
+        for release in chosen:
+            release()
+        return len(chosen)
+
+    def table(self, key: Key) -> BoundedTable[Any, Any]:
+        return self.pairs if is_pair(key) else self.rooms
+
+    def adopt(self, key: Key, record: Record, now: float) -> None:
+        """Take in a record that another process wrote, under a key that is not in use."""
+        table = self.table(key)
+        if table.add(key, record, now) and record.held_until > now:
+            table.hold(key, now)
 
     def _judge_again(self, facts: Facts, verdict: Verdict, limits: Limits) -> Verdict:
         """A copy or an edit keeps its message's verdict. A copy may have a new text too."""
         self.hear_bot(facts)
-        room = self.rooms.get(_room_key(facts)) if facts.is_edit and verdict.allowed else None
+        room = self.rooms.get(room_key(facts)) if facts.is_edit and verdict.allowed else None
         if room is not None and room.answers_every_edit(facts):
             return suppress(Reason.EDIT_LOOP, None, limits)
         return verdict
@@ -83,7 +102,7 @@ class State:
     def _apply_turn_rules(
         self, facts: Facts, mark: bytes | None, pair_verdict: Verdict, limits: Limits, now: float
     ) -> Verdict:
-        key = _room_key(facts)
+        key = room_key(facts)
         room = self.rooms.get(key)
         if pair_verdict is not ALLOWED:
             if room is not None:
@@ -99,7 +118,18 @@ class State:
         return verdict
 
 
-def _room_key(facts: Facts) -> RoomKey:
+def is_pair(key: Key) -> bool:
+    return len(key) == 5
+
+
+def pair_key(facts: Facts) -> PairKey:
+    sender, receiver = facts.sender, facts.receiver
+    if sender < receiver:
+        return facts.channel, facts.account, facts.conversation, sender, receiver
+    return facts.channel, facts.account, facts.conversation, receiver, sender
+
+
+def room_key(facts: Facts) -> RoomKey:
     return facts.channel, facts.account, facts.conversation, facts.receiver
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, Literal
 
 from loopfuse.core.rules.crowd import IDLE_SECONDS, NEWCOMERS
 from loopfuse.core.rules.pair import Pair, PairKey
@@ -35,7 +36,8 @@ class Exchange:
 class Status:
     stopped: tuple[Exchange, ...]
     running: tuple[Exchange, ...]  # nearest to a limit first
-    tracked: int  # records in memory
+    tracked: int  # records
+    store: Literal["memory", "shared", "unreachable"] = "memory"  # unless shared, all this is one process's
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,8 @@ class Selection:
 
     def covers(self, exchange: Exchange) -> bool:
         return (
-            self.channel in (None, exchange.channel)
+            exchange.stopped
+            and self.channel in (None, exchange.channel)
             and self.account in (None, exchange.account)
             and self.conversation in (None, exchange.conversation)
             # Threads share their room's pair window, so any of them names it.
@@ -62,7 +65,13 @@ class Selection:
 Releasable = tuple[Exchange, Callable[[], None]]
 
 
-def pair_exchanges(key: PairKey, pair: Pair, now: float) -> Iterator[Releasable]:
+def exchanges_of(key: Any, record: Pair | Room, now: float) -> Iterator[Releasable]:
+    if isinstance(record, Pair):
+        return _pair_exchanges(key, record, now)
+    return _room_exchanges(key, record, now)
+
+
+def _pair_exchanges(key: PairKey, pair: Pair, now: float) -> Iterator[Releasable]:
     left, limit = pair.cooldown_left(now), pair.limits.max_events_per_window
     used = limit if left else count(pair.times, now, pair.limits.window_seconds)
     if used:
@@ -80,7 +89,7 @@ def pair_exchanges(key: PairKey, pair: Pair, now: float) -> Iterator[Releasable]
         yield exchange, pair.release
 
 
-def room_exchanges(key: RoomKey, room: Room, now: float) -> Iterator[Releasable]:
+def _room_exchanges(key: RoomKey, room: Room, now: float) -> Iterator[Releasable]:
     running_rule = Reason.BOT_TURNS if room.limits.max_bot_turns else Reason.STALE_TURNS
     for thread_name, thread in room.threads.items():
         for name, speaker in thread.speakers.items():

@@ -26,10 +26,10 @@ class BoundedTable(Generic[KeyT, EntryT]):
     """Evicts the least recently used entry that is not held. Not thread-safe.
 
     Held entries live apart from the rest, so finding one to evict never means scanning past them.
-    Each has exactly one item in `_rechecks`.
+    Each has exactly one item in `_rechecks`, and `_scheduled` holds the keys of those items.
     """
 
-    __slots__ = ("_held", "_holds", "_loose", "_rechecks", "capacity")
+    __slots__ = ("_held", "_holds", "_loose", "_rechecks", "_scheduled", "capacity")
 
     def __init__(self, capacity: int) -> None:
         if capacity < 1:
@@ -38,6 +38,7 @@ class BoundedTable(Generic[KeyT, EntryT]):
         self._loose: OrderedDict[KeyT, EntryT] = OrderedDict()
         self._held: dict[KeyT, EntryT] = {}
         self._rechecks: list[tuple[float, int, KeyT]] = []
+        self._scheduled: set[KeyT] = set()
         self._holds = 0  # breaks ties in the heap, because keys need not be comparable
 
     def __len__(self) -> int:
@@ -63,10 +64,17 @@ class BoundedTable(Generic[KeyT, EntryT]):
     def hold(self, key: KeyT, now: float) -> None:
         """Call after setting an entry's `held_until`."""
         entry = self._loose.pop(key, None)
-        if entry is not None:
-            self._held[key] = entry
+        if entry is None:
+            return
+        self._held[key] = entry
+        if key not in self._scheduled:
+            self._scheduled.add(key)
             self._holds += 1
             heapq.heappush(self._rechecks, (min(entry.held_until, now + _RECHECK_SECONDS), self._holds, key))
+
+    def discard(self, key: KeyT) -> None:
+        self._loose.pop(key, None)
+        self._held.pop(key, None)
 
     def prune(self, now: float) -> None:
         """Do a small, fixed amount of cleaning."""
@@ -74,6 +82,9 @@ class BoundedTable(Generic[KeyT, EntryT]):
             if not self._rechecks or self._rechecks[0][0] > now:
                 break
             key = heapq.heappop(self._rechecks)[2]
+            self._scheduled.remove(key)
+            if key not in self._held:  # it was discarded
+                continue
             entry = self._loose[key] = self._held.pop(key)
             if entry.held_until > now:
                 self.hold(key, now)
@@ -84,6 +95,9 @@ class BoundedTable(Generic[KeyT, EntryT]):
             if oldest is None or oldest.expires > now:
                 break
             self._loose.popitem(last=False)
+
+    def held(self) -> list[tuple[KeyT, EntryT]]:
+        return list(self._held.items())
 
     def items(self) -> list[tuple[KeyT, EntryT]]:
         # dict's own view skips the lookup per key that OrderedDict makes to keep its order.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,9 +48,7 @@ class Plugin:
         if not missing:
             return None
         if self.package and self.channel.extra:
-            # This interpreter's pip: any other would not find the package installed, and fetch a namesake.
-            pip = f"{shlex.quote(sys.executable)} -m pip"
-            return f'needs {missing}; install it with: {pip} install "{self.package}[{self.channel.extra}]"'
+            return faults.install_hint(missing, self.package, self.channel.extra)
         return f"needs {missing}; install the package that provides it"
 
 

@@ -51,8 +51,9 @@ class Guard(core_guard.Guard):
         *,
         clock: Callable[[], float] = time.time,
         max_entries: int = core_guard.MAX_ENTRIES,
+        use_store: bool = True,
     ) -> None:
-        super().__init__(as_config(config), clock=clock, max_entries=max_entries)
+        super().__init__(as_config(config), clock=clock, max_entries=max_entries, use_store=use_store)
 
 
 class Dispatcher(core_dispatcher.Dispatcher):

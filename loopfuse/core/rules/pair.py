@@ -21,7 +21,17 @@ _REDELIVERY_SECONDS = 600.0
 class Pair:
     """`times`, `latest` and `cooldown_ends` are in the pair's own time; the rest follow the guard's clock."""
 
-    __slots__ = ("cooldown_ends", "expires", "held_until", "latest", "limits", "marks", "refused", "times")
+    __slots__ = (
+        "cooldown_ends",
+        "expires",
+        "held_until",
+        "latest",
+        "limits",
+        "marks",
+        "refused",
+        "stamp",
+        "times",
+    )
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits  # as last applied, for status
@@ -32,6 +42,7 @@ class Pair:
         self.refused: dict[bytes, Verdict] | None = None  # those of them that were suppressed
         self.expires = 0.0
         self.held_until = 0.0
+        self.stamp = b""  # of the shared copy that this was made from
 
     def spend(self, timestamp: float | None, limits: Limits, now: float) -> Verdict:
         at = now if timestamp is None or timestamp > now else timestamp

@@ -34,7 +34,17 @@ _FEED = Verdict(True, Reason.FEED)
 
 
 class Room:
-    __slots__ = ("attended", "delay", "expires", "held_until", "latest", "limits", "marks", "threads")
+    __slots__ = (
+        "attended",
+        "delay",
+        "expires",
+        "held_until",
+        "latest",
+        "limits",
+        "marks",
+        "stamp",
+        "threads",
+    )
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits  # as last applied, for status
@@ -44,6 +54,7 @@ class Room:
         self.marks = b""  # of our own and people's recent messages
         self.delay = 0.0  # how far the platform's time was behind the guard's
         self.expires = self.held_until = 0.0
+        self.stamp = b""  # of the shared copy that this was made from
 
     def judge(self, facts: Facts, mark: bytes | None, limits: Limits, now: float) -> Verdict:
         """Decide on a new message from another bot."""

@@ -1,0 +1,106 @@
+"""What this process has done to its records that the server has not confirmed yet.
+
+Rules run on the local records first, exactly as they do without a store. If another process turns out to
+have written in the meantime, its records replace ours and the same calls run again on them.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from loopfuse.core.shared.change import Change
+from loopfuse.core.shared.records import STAMP_BYTES, Encoder, decode
+from loopfuse.core.shared.server import ANY_STAMP, Conflict, Write
+from loopfuse.core.state import Key, Record, State
+
+_SHORTEST_LIFETIME_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class Batch:
+    """The changes to one conversation that are committed together."""
+
+    changes: list[Change[Any]]
+    seen: dict[Key, bytes] = field(default_factory=dict)  # stamps from the last conflict
+    sent: dict[Key, Record | None] = field(default_factory=dict)
+
+    @property
+    def keys(self) -> list[Key]:
+        return list({key: None for change in self.changes for key in change.keys})
+
+
+class Journal:
+    """Not thread-safe: the store calls it under the guard's lock."""
+
+    def __init__(self, state: State) -> None:
+        self.size = 0
+        self._state = state
+        self._encoder = Encoder()
+        self._unsent: dict[Key, Batch] = {}
+        self._sent: dict[Key, Batch] = {}
+
+    def add(self, change: Change[Any]) -> None:
+        self.size += 1
+        conversation = change.keys[0][:3]
+        if (batch := self._unsent.get(conversation)) is None:
+            self._unsent[conversation] = Batch([change])
+        else:
+            batch.changes.append(change)
+
+    def changes(self) -> list[Change[Any]]:
+        return [
+            change for batch in (*self._sent.values(), *self._unsent.values()) for change in batch.changes
+        ]
+
+    def clear(self) -> None:
+        self._sent, self._unsent, self.size = {}, {}, 0
+
+    def due(self, most: int) -> list[Key]:
+        """The conversations that have waited longest."""
+        return list(islice(self._unsent, most))
+
+    def send(self, conversation: Key, stamp: bytes, now: float) -> list[Write]:
+        batch = self._sent[conversation] = self._unsent.pop(conversation)
+        batch.sent = {key: self._state.table(key).get(key) for key in batch.keys}
+        return [
+            self.write(key, record, batch.seen.get(key), stamp, now) for key, record in batch.sent.items()
+        ]
+
+    def write(self, key: Key, record: Record | None, seen: bytes | None, stamp: bytes, now: float) -> Write:
+        name = self._encoder.name(key)
+        if record is None:
+            return Write(name, seen or b"", b"", 0)
+        lifetime_ms = math.ceil(1000 * max(record.expires - now, _SHORTEST_LIFETIME_SECONDS))
+        if seen is None:
+            # Only a stop that is still running may be written over what the others did meanwhile.
+            seen = b"" if record.stamp == ANY_STAMP and record.held_until <= now else record.stamp
+        return Write(name, seen, self._encoder.value(key, record, stamp), lifetime_ms)
+
+    def confirm(self, conversation: Key, stamp: bytes) -> list[Change[Any]]:
+        batch = self._sent.pop(conversation)
+        for record in batch.sent.values():
+            if record is not None:
+                record.stamp = stamp
+        self.size -= len(batch.changes)
+        return batch.changes
+
+    def rebase(self, conversation: Key, conflict: Conflict, now: float) -> None:
+        """Take the server's records, and make the unconfirmed changes again on them."""
+        batch = self._sent.pop(conversation)
+        if (later := self._unsent.pop(conversation, None)) is not None:
+            batch.changes += later.changes
+        self._unsent[conversation] = batch
+        for key in batch.keys:
+            self._state.table(key).discard(key)
+        batch.seen = {}
+        for key, value in zip(batch.sent, conflict, strict=True):
+            if value is not None:
+                # Kept apart from the record, so that one that cannot be read or held is still written over.
+                batch.seen[key] = value[:STAMP_BYTES]
+                if (stored := decode(value)) is not None:
+                    self._state.adopt(key, stored[1], now)
+        for change in batch.changes:
+            change.result = change.redo()

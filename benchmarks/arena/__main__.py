@@ -5,7 +5,7 @@ import logging
 
 from benchmarks.arena.hard_loops import HARD_LOOPS
 from benchmarks.arena.hard_work import HARD_WORK, OVER_THE_PAIR_WINDOW
-from benchmarks.arena.policies import PEERS, Loopfuse
+from benchmarks.arena.policies import PEERS, Loopfuse, Protected
 from benchmarks.arena.scenarios import LOOPS, WORK
 from benchmarks.arena.scoring import score, show
 
@@ -22,4 +22,5 @@ for title, loops, work in [
     ("Over the pair window", [], OVER_THE_PAIR_WINDOW),
 ]:
     print(f"\n== {title}")
-    show({name: score(make, loops, work, seeds) for name, make in {**PEERS, "loopfuse": Loopfuse}.items()})
+    policies = {**PEERS, "loopfuse": Loopfuse, "protect()": Protected}
+    show({name: score(make, loops, work, seeds) for name, make in policies.items()})

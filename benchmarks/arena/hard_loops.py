@@ -191,6 +191,20 @@ def status_line_then_slow_answer(room: Room) -> None:
     room.post(0, US, "Good morning.")
 
 
+def status_line_then_slow_thanks(room: Room) -> None:
+    room.answer = lambda post: post.text != "Working…" and room.post(2, US, "Thanks! Standing by.")
+    answers_us(room, "peer", (0.5, 1.5), lambda post: "Working…")
+    answers_us(room, "peer", (130, 400), lambda post: "Thank you so much, all set here.")
+    room.post(0, "peer", "Good morning.")
+
+
+def rekindled_by_our_timer(room: Room) -> None:
+    room.answer = lambda post: room.post((4, 30), US, "Thanks!")
+    answers_us(room, "peer", (4, 30), lambda post: "You are welcome.")
+    for n in range(24):
+        room.post(900 * n, US, "Checking in: anything to do?")
+
+
 def slow_answers_multiply(room: Room) -> None:
     say = fresh(room)
     room.answer = lambda post: room.post((10, 30), US, say(post))
@@ -254,6 +268,7 @@ REPETITIVE: list[Scenario] = [
     instant_repeats,
     daily_repeats,
     streamed_thanks,
+    status_line_then_slow_thanks,
     both_answer_a_person,
     two_bots_answer_everything,
     two_slow_bots_answer_everything,
@@ -269,6 +284,7 @@ HARD_LOOPS: list[Scenario] = [
     chatter_at_any_pace,
     slow_agents_both_answer_a_person,
     status_line_then_slow_answer,
+    rekindled_by_our_timer,
     slow_answers_multiply,
     retries_for_ever,
     chatter_rekindled_by_timer,

@@ -188,6 +188,40 @@ def bursts_answered_at_once(room: Room) -> None:
             room.post(at + part, "monitor", alert(room.random), wanted=True)
 
 
+def we_post(room: Room, count: int, gap: Callable[[], float]) -> None:
+    """The guarded bot posts of its own accord, and answers nobody."""
+    for at in itertools.accumulate(gap() for _ in range(count)):
+        room.post(at, US, f"Status: {room.random.randrange(99)} users online.")
+
+
+def feed_beside_our_timer(room: Room) -> None:
+    we_post(room, 500, lambda: 60)
+    feed(room, 1500, at_random(room, 20), lambda: alert(room.random))
+
+
+def two_timers_side_by_side(room: Room) -> None:
+    we_post(room, 300, lambda: 300)
+    feed(room, 300, lambda: 300 + room.random.uniform(-0.1, 0.1), lambda: "The backup is complete.")
+
+
+def two_feeds_beside_ours(room: Room) -> None:
+    we_post(room, 400, at_random(room, 90))
+    feed(room, 800, at_random(room, 45), lambda: alert(room.random))
+    feed(room, 400, at_random(room, 90), prose(room.random).__next__, "news")
+
+
+def frequent_job_that_signs_off(room: Room) -> None:
+    """We ignore its last word, so the pause that follows looks like a slow answer."""
+
+    def answer(post: Post) -> None:
+        if post.text != "Thanks, logged.":
+            room.post(3, US, "All is well.")
+            room.post((5, 9), "job", "Thanks, logged.", wanted=True)
+
+    room.answer = answer
+    feed(room, 300, lambda: 300, lambda: "Status, please.", "job")
+
+
 def alert_storm(room: Room) -> None:
     triage(room)
     feed(room, 300, lambda: 1, lambda: alert(room.random))
@@ -229,6 +263,10 @@ HARD_WORK: list[Scenario] = [
     feed_that_thanks_us,
     feed_during_an_incident,
     bursts_answered_at_once,
+    feed_beside_our_timer,
+    two_timers_side_by_side,
+    two_feeds_beside_ours,
+    frequent_job_that_signs_off,
 ]
 # Over 20 messages a minute from one bot, which the pair window limits whatever they say.
 OVER_THE_PAIR_WINDOW: list[Scenario] = [alert_storm, fifteen_parallel_threads]

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from benchmarks.arena.room import US, Post, Room
 from loopfuse import Facts, Guard
+from loopfuse.sdk import Gate
 
 
 class Unguarded:
@@ -44,6 +45,20 @@ class Loopfuse:
             timestamp=post.sent,
             is_edit=post.is_edit,
         )
+
+
+class Protected(Loopfuse):
+    """`protect()`, which cannot know what the bot would answer, and so is shown every post."""
+
+    def __init__(self, room: Room) -> None:
+        super().__init__(room)
+        self.gate = Gate(self.guard, "arena", "default")
+
+    def check(self, post: Post) -> bool:
+        return self.gate.admits(self._facts, post)
+
+    def observe(self, post: Post) -> None:
+        self.check(post)
 
 
 class PairWindow(Unguarded):

@@ -9,6 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from typing import Any
 
+from loopfuse.core import faults
 from loopfuse.core.shape import ChannelShape, Rooms
 from loopfuse.sdk.channel import Channel, Settings
 

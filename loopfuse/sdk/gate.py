@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -22,6 +23,8 @@ Reader = Callable[[EventT], Facts | None]
 """A native event's facts, or None if it is no message."""
 
 _LATELY_SECONDS = 120.0
+# However long ago we posted, a bot's answer may be among its next messages: status lines often come first.
+_ANSWER_WITHIN_MESSAGES = 5
 _CONVERSATIONS, _SENDERS, _SUPPRESSED = 20_000, 64, 20_000
 
 
@@ -29,8 +32,12 @@ _CONVERSATIONS, _SENDERS, _SUPPRESSED = 20_000, 64, 20_000
 class _Presence:
     """The bot's part in one conversation."""
 
-    posted_at: float | None = None
-    passed: set[str] = field(default_factory=set)  # bots whose last check since that post let them through
+    has_posted: bool = False
+    posted_at: float = -math.inf  # leaving out answers to people, which show no part in an exchange of bots
+    person_waits: bool = False
+    passed: dict[str, int] = field(
+        default_factory=dict
+    )  # each bot's allowed messages in a row since our post
     unchecked: Facts | None = None  # the last bot message since then that went by without a check
 
 
@@ -92,16 +99,18 @@ class Gate:
         guard = self._guard
         limits = guard.config.limits(facts)
         if not limits.is_bot(facts.sender, facts.sender_is_bot):
+            if (presence := self._presences.get(facts.conversation)) is not None:
+                presence.person_waits = True
             guard.observe(facts)
             return True
         with self._lock:
             if facts.id and (facts.conversation, facts.id) in self._suppressed:
                 return False
             presence = self._presence(facts.conversation)
-            if presence.posted_at is not None:
-                # However long ago we posted, a bot's first word since then may be its answer.
+            if presence.has_posted:
                 is_lately = guard.clock() - presence.posted_at < max(_LATELY_SECONDS, limits.window_seconds)
-                if is_lately or facts.sender not in presence.passed:
+                due = min(_ANSWER_WITHIN_MESSAGES, limits.max_events_per_window)
+                if is_lately or presence.passed.get(facts.sender, 0) < due:
                     return facts
             if not facts.is_edit:
                 presence.unchecked = facts
@@ -112,11 +121,13 @@ class Gate:
         if not facts.is_edit:
             with self._lock:
                 passed = self._presence(facts.conversation).passed
-                if not verdict.allowed:
-                    passed.discard(facts.sender)
+                in_a_row = passed.pop(facts.sender, 0) + 1
+                if verdict.allowed:
+                    passed[facts.sender] = in_a_row
+                    if len(passed) > _SENDERS:
+                        del passed[next(iter(passed))]
+                else:
                     self._suppressed.add((facts.conversation, facts.id))
-                elif len(passed) < _SENDERS:
-                    passed.add(facts.sender)
         return verdict.allowed
 
     def _note_own(self, facts: Facts) -> None:
@@ -124,7 +135,9 @@ class Gate:
             with self._lock:
                 presence = self._presence(facts.conversation)
                 answered, presence.unchecked = presence.unchecked, None
-                presence.posted_at = self._guard.clock()
+                if not presence.person_waits:
+                    presence.posted_at = self._guard.clock()
+                presence.has_posted, presence.person_waits = True, False
                 presence.passed.clear()
             if answered is not None:
                 # It turns out to have begun an exchange, so it counts after all.

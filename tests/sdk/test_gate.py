@@ -43,13 +43,49 @@ def test_a_loop_is_stopped_at_any_pace(gap):
     assert Protected().loops(gap) == 3
 
 
-def test_a_bot_that_has_not_posted_lately_sees_every_message_of_a_busy_feed():
-    logger = Protected()
+@pytest.mark.parametrize("budget", [1, 20])
+def test_a_bot_that_has_not_posted_lately_sees_every_message_of_a_busy_feed(budget):
+    logger = Protected(maxEventsPerWindow=budget)
     assert all(logger.hears(0.1) for _ in range(500))
     logger.posts()
     logger.clock.advance(600)
     assert all(logger.hears(0.1) for _ in range(500))
     assert logger.guard.status().stopped == ()
+
+
+def test_that_holds_however_many_bots_have_spoken_since_it_posted():
+    logger = Protected()
+    logger.posts()
+    assert all(logger.hears(600, sender=f"bot{n}") for n in range(200))
+    assert all(logger.hears(0.1) for _ in range(500))
+
+
+def test_answering_a_person_does_not_blind_a_moderation_bot_to_a_flood():
+    moderator = Protected()
+    for _ in range(5):
+        assert all(moderator.hears(1) for _ in range(100))
+        assert moderator.gate.admits(as_is, person(text="!ping"))
+        moderator.posts()
+
+
+def test_a_fast_loop_is_stopped_though_a_person_speaks_before_each_of_our_posts():
+    protected, answers = Protected(), 0
+    while answers < 100 and protected.hears(0.1):
+        protected.gate.admits(as_is, person())
+        protected.posts()
+        answers += 1
+    assert answers == 20
+
+
+@pytest.mark.parametrize(("wait", "most"), [(30, 4), (130, 4), (600, 4), (3600, 76)])
+def test_a_loop_is_stopped_when_each_slow_answer_follows_a_status_line(wait, most):
+    protected, answers = Protected(), 0
+    while answers < 500 and protected.hears(wait):
+        protected.clock.advance(2)
+        protected.posts()
+        protected.hears(1, text="Working on it…")
+        answers += 1
+    assert answers <= most
 
 
 def test_a_long_cooldown_holds_although_the_bot_is_silent_during_it():

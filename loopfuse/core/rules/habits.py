@@ -16,6 +16,7 @@ _STEADY_GAPS = 3
 _ENDED_GAPS, _ENDED_SECONDS = 5, 120.0
 # Gaps below this are what a bot needs to answer, so less is taken on trust.
 _QUICK_SECONDS = 60.0
+SLOWEST_ANSWER_SECONDS = 600.0
 _WORDING_BITS, _WORDING_PHRASES = 512, 12
 ANY_WORDING = (1 << _WORDING_BITS) - 1
 
@@ -96,7 +97,7 @@ class Habits:
     @property
     def slowest_answer(self) -> float:
         """How long an answer from it may take, if its gaps so far were answers."""
-        return min(max(_QUICK_SECONDS, 1.5 * self.longest), 10 * _QUICK_SECONDS)
+        return min(max(_QUICK_SECONDS, 1.5 * self.longest), SLOWEST_ANSWER_SECONDS)
 
     @property
     def mean(self) -> float:

@@ -5,11 +5,12 @@ A turn is counted when we answer, so a bot that never replies stops nothing.
 
 from __future__ import annotations
 
+import math
 from array import array
 from dataclasses import dataclass, field
 
 from loopfuse.core.policy import Limits
-from loopfuse.core.rules.habits import Habits
+from loopfuse.core.rules.habits import SLOWEST_ANSWER_SECONDS, Habits
 from loopfuse.core.rules.novelty import News
 from loopfuse.core.rules.thread import Thread
 from loopfuse.core.rules.trust import PATIENCE_SECONDS, Trust
@@ -19,6 +20,7 @@ from loopfuse.core.verdict import Reason
 _TURNS_AFTER_A_STOP = 3
 # Delivering what was withheld starts one more round, so a sender that keeps relapsing loses that.
 _MAX_RELAPSES = 3
+_LATE_POST_SECONDS = 120.0
 
 
 def limit_of(rule: Reason, limits: Limits) -> int | None:
@@ -200,7 +202,9 @@ class Speaker:
         )
         # An opener that drew no exchange shows that the sender has only slowed down.
         was_cut_short = self.was_cut or self.refusal or (self.was_own and not trust.is_feed)
-        if is_own or (habits.has_ended(gap) and not was_cut_short):
+        # A message that we did not answer may be a status line, with the sender's real answer still to come.
+        may_be_working = self.is_open and self.turns and gap <= SLOWEST_ANSWER_SECONDS
+        if is_own or (habits.has_ended(gap) and not was_cut_short and not may_be_working):
             if trust.credit <= 0:
                 return self.halt(Reason.FEED_CHECK, message.at, message.wording)
             if not is_own:
@@ -236,7 +240,7 @@ class Speaker:
         if trust.is_feed and habits.is_usual(message.at - self.own_at, message.wording):
             if trust.credit <= 0:
                 return self.halt(Reason.FEED_CHECK, message.at, message.wording)
-        elif not self._is_unprompted(message, thread):
+        elif not self._is_unprompted(message, thread, limits):
             self.was_own = False
             return stop
         elif stop is Reason.FEED_CHECK and habits.has_ended(gap):
@@ -260,22 +264,26 @@ class Speaker:
             return stop
         return self._pass_own(message)
 
-    def _is_unprompted(self, message: Message, thread: Thread) -> bool:
+    def _is_unprompted(self, message: Message, thread: Thread, limits: Limits) -> bool:
         """Whether no post of ours can explain this message."""
         if self.run <= self.trust.late_answers(self.run, self.habits):
             return False
         habits = self.habits
+        # A post that seems to answer nobody may be a late answer, but only for so long. In a dry run we
+        # never stop answering.
+        cutoff = math.inf if limits.dry_run else max(self.stopped_at, thread.answered_at) + _LATE_POST_SECONDS
+        posted_at, stray_post_at = min(thread.posted_at, cutoff), min(thread.stray_post_at, cutoff)
         if self._ignores_other_posts(message, thread):
-            silent_for = message.at - max(self.answered_at, thread.stray_post_at)
+            silent_for = message.at - max(self.answered_at, stray_post_at)
             return silent_for >= self.trust.patience(habits, has_company=False)
-        if thread.posted_at <= self.at:
+        if posted_at <= self.at:
             since = self.stopped_at - habits.slowest_answer
             has_company = any(
                 s.stop and s.stopped_at >= since and s is not self for s in thread.speakers.values()
             )
-            return message.at - thread.posted_at >= self.trust.patience(habits, has_company=has_company)
+            return message.at - posted_at >= self.trust.patience(habits, has_company=has_company)
         kept_time = habits.is_clockwork(message.at - self.stopped_at, max(1, self.run - 1))
-        return kept_time and thread.stray_post_at <= self.at
+        return kept_time and stray_post_at <= self.at
 
     def _ignores_other_posts(self, message: Message, thread: Thread) -> bool:
         """Whether our answers to others are known to draw nothing from it, and so explain nothing."""

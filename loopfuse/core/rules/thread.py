@@ -17,6 +17,7 @@ _POST_TIMES = 16
 
 class Thread:
     __slots__ = (
+        "answered_at",
         "is_unanswered_opening",
         "person_waits",
         "post_times",
@@ -41,6 +42,7 @@ class Thread:
         self.person_waits = False  # for an answer
         self.posted_at = -math.inf  # our last post, in the platform's time
         self.post_was_dated = False  # by the platform, rather than by our estimate
+        self.answered_at = -math.inf  # our last post that answered somebody
         self.stray_post_at = -math.inf  # our last post that answered nobody
         self.posts = 0
         self.post_times: tuple[float, ...] = ()
@@ -60,7 +62,9 @@ class Thread:
         self.post_times = (*self.post_times[1 - _POST_TIMES :], at)
         for speaker in self.speakers.values():
             speaker.debt += 1
-        if not is_answer and at - self.posted_at >= PART_SECONDS:
+        if is_answer:
+            self.answered_at = at
+        elif at - self.posted_at >= PART_SECONDS:
             self.stray_post_at = at
         self.posted_at = max(at, self.posted_at)
         self.post_was_dated = is_exact

@@ -84,8 +84,8 @@ _SPEAKER = Layout(
 )
 _THREAD = Layout(
     Thread,
-    """is_unanswered_opening person_waits post_times post_was_dated posted_at posts stale stray_post_at
-    we_repeated we_work""",
+    """answered_at is_unanswered_opening person_waits post_times post_was_dated posted_at posts stale
+    stray_post_at we_repeated we_work""",
     said=_SAID,
     speakers=_each(_SPEAKER),
 )

@@ -17,7 +17,7 @@ from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.policy import Limits
 from loopfuse.core.rules.pair import ALLOWED
-from loopfuse.core.shared import open_store
+from loopfuse.core.shared import Tentative, open_store
 from loopfuse.core.state import UNTRACKED, Key, Record, State, pair_key, room_key
 from loopfuse.core.status import Exchange, Selection, Status, exchanges_of
 from loopfuse.core.trip_log import log_trip
@@ -25,11 +25,7 @@ from loopfuse.core.verdict import Reason, Trip, Verdict
 
 if TYPE_CHECKING:
     from loopfuse.core.config import Config
-    from loopfuse.core.shared.change import Change
     from loopfuse.core.shared.store import Store
-
-    # A verdict that the store has yet to confirm, and what to do with it then.
-    _Tentative = tuple[Change[Verdict], Callable[[Verdict], Verdict]]
 
 log = logging.getLogger("loopfuse.guard")
 
@@ -74,26 +70,19 @@ class Guard:
 
     def check(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
         """Decide on a message that the bot would answer, and count it. `dry_run` overrides the config."""
-        decision = self._decide(facts, dry_run)
-        if type(decision) is Verdict:
-            return decision
-        change, conclude = decision
-        return conclude(change.wait())
+        decision = self.decide(facts, dry_run)
+        return decision if isinstance(decision, Verdict) else decision.wait()
 
     async def acheck(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
         """`check`, for async code. It never blocks the event loop."""
-        decision = self._decide(facts, dry_run)
-        if type(decision) is Verdict:
-            return decision
-        change, conclude = decision
-        return conclude(await change.settled())
+        decision = self.decide(facts, dry_run)
+        return decision if isinstance(decision, Verdict) else await decision.settled()
 
     def count(self, facts: Facts, *, dry_run: bool = False) -> None:
         """`check`, for a message that was answered without asking. It never waits for the store."""
-        decision = self._decide(facts, dry_run)
+        decision = self.decide(facts, dry_run)
         if not isinstance(decision, Verdict):
-            change, conclude = decision
-            change.then(conclude)
+            decision.change.then(decision.conclude)
 
     def observe(self, facts: Facts) -> None:
         """Take note of the bot's own message, or of one it only overheard. Spends no budget."""
@@ -154,7 +143,8 @@ class Guard:
         self._trip_callbacks.append(callback)
         return callback
 
-    def _decide(self, facts: Facts, dry_run: bool) -> Verdict | _Tentative:
+    def decide(self, facts: Facts, dry_run: bool) -> Verdict | Tentative:
+        """`check`, up to where it would wait for the store."""
         try:
             limits = self.config.limits(facts)
             sender = facts.sender
@@ -176,7 +166,7 @@ class Guard:
                     keys = (pair_key(facts), room_key(facts))[: 1 + limits.has_turn_rules]
                     judge = partial(self._state.judge, facts, limits, now)
                     change = self._store.add(keys, judge, is_awaited=True)
-                    return change, partial(self._conclude, facts, limits, now)
+                    return Tentative(change, partial(self._conclude, facts, limits, now))
                 verdict = self._state.judge(facts, limits, now)
             return verdict if verdict is ALLOWED else self._conclude(facts, limits, now, verdict)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import math
 import threading
@@ -14,6 +15,7 @@ from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.guard import Guard
 from loopfuse.core.recent import Recent
+from loopfuse.core.shared import Tentative
 from loopfuse.core.verdict import Verdict
 
 log = logging.getLogger("loopfuse.protect")
@@ -55,6 +57,7 @@ class Gate:
         self._presences: OrderedDict[str, _Presence] = OrderedDict()
         self._suppressed = Recent(_SUPPRESSED)
         self._faults = Recent(100)
+        self._waiting: set[asyncio.Task[None]] = set()  # the event loop holds its tasks only weakly
 
     def admits(self, read: Reader[EventT], event: EventT) -> bool:
         """Whether handlers may see an event. For code that runs in a thread of its own."""
@@ -78,7 +81,21 @@ class Gate:
 
     def pass_on(self, read: Reader[EventT], event: EventT, deliver: Callable[[], object]) -> None:
         """Call `deliver` if the event is admitted. For a plain function that the event loop calls."""
-        if self.admits(read, event):
+        try:
+            decision = self._screen(read(event))
+            if isinstance(decision, Facts):
+                verdict = self._guard.decide(decision, self._dry_run)
+                if isinstance(verdict, Tentative):
+                    task = asyncio.get_running_loop().create_task(
+                        self._pass_later(decision, verdict, deliver)
+                    )
+                    self._waiting.add(task)
+                    task.add_done_callback(self._waiting.discard)
+                    return
+                decision = self._settle(decision, verdict)
+        except Exception as error:
+            decision = self._fail_open(error)
+        if decision:
             deliver()
 
     def sent(self, read: Reader[EventT], event: EventT) -> None:
@@ -88,6 +105,10 @@ class Gate:
                 self._note_own(facts)
         except Exception as error:
             self._fail_open(error)
+
+    async def _pass_later(self, facts: Facts, verdict: Tentative, deliver: Callable[[], object]) -> None:
+        if self._settle(facts, await verdict.settled()):
+            deliver()
 
     def _screen(self, facts: Facts | None) -> bool | Facts:
         """The decision, or the facts if it is the guard's to make."""
@@ -112,6 +133,8 @@ class Gate:
                 due = min(_ANSWER_WITHIN_MESSAGES, limits.max_events_per_window)
                 if is_lately or presence.passed.get(facts.sender, 0) < due:
                     return facts
+            elif guard.is_shared and facts.sender not in presence.passed:
+                return facts  # another process, or this one before a restart, may have stopped it
             if not facts.is_edit:
                 presence.unchecked = facts
         guard.observe(facts)

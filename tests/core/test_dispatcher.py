@@ -6,6 +6,8 @@ from loopfuse.core.dispatcher import Outcome
 from tests.support.dispatching import Bench
 from tests.support.messages import bot, own, person
 
+pytestmark = pytest.mark.usefixtures("each_store")
+
 
 class Gate:
     """A responder that waits to be let through."""
@@ -91,8 +93,9 @@ async def test_a_trip_on_arrival_drops_only_that_exchanges_queued_messages():
     await gate.entered.wait()
     for facts in (bot(id="a2"), person(id="p"), bot("B", id="b"), bot(id="a3")):
         await bench.offer(facts)
+    assert await bench.offer(bot(id="a4")) is Outcome.SUPPRESSED
     gate.open.set()
-    assert await bench.deliver(bot(id="a4")) == [Outcome.SUPPRESSED]
+    await bench.dispatcher.drain()
     assert bench.answered == ["a1", "p", "b"]
 
 
@@ -103,12 +106,16 @@ async def test_a_dry_run_answers_everything():
 
 
 async def test_a_full_queue_sheds_bots_first_and_never_a_person_silently(caplog):
-    bench = Bench(queue_size=2)
-    outcomes = await bench.deliver(
-        person(id="p1"), bot(id="a1"), bot(id="a2"), person(id="p2"), person(id="p3")
-    )
+    gate = Gate()
+    bench = Bench(gate.respond, queue_size=2)
+    await bench.offer(person(id="p0"))
+    await gate.entered.wait()
+    arrivals = person(id="p1"), bot(id="a1"), bot(id="a2"), person(id="p2"), person(id="p3")
+    outcomes = [await bench.offer(facts) for facts in arrivals]
+    gate.open.set()
+    await bench.dispatcher.drain()
     assert outcomes == [Outcome.QUEUED, Outcome.QUEUED, Outcome.SHED, Outcome.QUEUED, Outcome.SHED]
-    assert bench.answered == ["p1", "p2"]
+    assert bench.answered == ["p0", "p1", "p2"]
     assert "dropped a person's message 'p3'" in caplog.text
 
 

@@ -6,6 +6,9 @@ import pytest
 
 from loopfuse import Guard, Reason
 from tests.support.messages import START, Clock, bot, own, person, protection
+from tests.support.stores import new_guard
+
+pytestmark = pytest.mark.usefixtures("each_store")
 
 
 def tripped(guard, **fields):
@@ -13,7 +16,7 @@ def tripped(guard, **fields):
 
 
 def test_the_defaults_need_no_config():
-    guard = Guard(clock=Clock())
+    guard = new_guard(clock=Clock())
     verdicts = [guard.check(bot()) for _ in range(21)]
     assert all(verdicts[:20])
     assert not verdicts[20]
@@ -21,7 +24,7 @@ def test_the_defaults_need_no_config():
 
 
 async def test_acheck_shares_the_budget_with_check():
-    guard = Guard(protection(maxEventsPerWindow=1), clock=Clock())
+    guard = new_guard(protection(maxEventsPerWindow=1), clock=Clock())
     assert (await guard.acheck(bot())).allowed
     assert not guard.check(bot()).allowed
 
@@ -37,17 +40,17 @@ async def test_acheck_shares_the_budget_with_check():
     ],
 )
 def test_who_is_never_suppressed(settings, facts, reason):
-    guard = Guard({"channels": {"chat": settings}}, clock=Clock())
+    guard = new_guard({"channels": {"chat": settings}}, clock=Clock())
     assert {(v.allowed, v.reason) for v in (guard.check(facts) for _ in range(100))} == {(True, reason)}
 
 
 def test_a_listed_bot_is_limited_though_the_platform_calls_it_a_person():
-    guard = Guard({"channels": {"chat": {"bots": ["A"]}}}, clock=Clock())
+    guard = new_guard({"channels": {"chat": {"bots": ["A"]}}}, clock=Clock())
     assert tripped(guard, sender_is_bot=False)
 
 
 def test_a_dry_run_reports_and_suppresses_nothing(caplog):
-    guard = Guard(protection(maxEventsPerWindow=1, dryRun=True), clock=Clock())
+    guard = new_guard(protection(maxEventsPerWindow=1, dryRun=True), clock=Clock())
     trips = []
     guard.on_trip(trips.append)
     verdicts = [guard.check(bot()) for _ in range(3)]
@@ -59,7 +62,7 @@ def test_a_dry_run_reports_and_suppresses_nothing(caplog):
 
 
 def test_a_trip_logs_one_line_with_who_where_rule_duration_and_key(caplog):
-    guard = Guard({"channels": {"chat": {"botLoopProtection": {"maxEventsPerWindow": 2}}}}, clock=Clock())
+    guard = new_guard({"channels": {"chat": {"botLoopProtection": {"maxEventsPerWindow": 2}}}}, clock=Clock())
     caplog.clear()
     for _ in range(10):
         guard.check(bot("evil\nbot", text="confidential"))
@@ -72,7 +75,7 @@ def test_a_trip_logs_one_line_with_who_where_rule_duration_and_key(caplog):
 
 
 def test_a_callback_may_fail_or_call_the_guard(caplog):
-    guard = Guard(clock=Clock())
+    guard = new_guard(clock=Clock())
     seen = []
     guard.on_trip(lambda trip: 1 / 0)
     guard.on_trip(lambda trip: seen.append((trip.sender, trip.at, len(guard.status().stopped))))
@@ -86,14 +89,14 @@ def test_an_async_callback_is_refused_rather_than_never_run():
         pass
 
     with pytest.raises(TypeError, match="plain function"):
-        Guard().on_trip(callback)
+        new_guard().on_trip(callback)
 
 
 def test_the_guards_own_failure_lets_the_message_through(caplog):
     def broken_clock():
         raise RuntimeError("confidential")
 
-    guard = Guard(clock=broken_clock)
+    guard = new_guard(clock=broken_clock)
     assert [guard.check(bot()).reason for _ in range(3)] == [Reason.GUARD_FAULT] * 3
     assert guard.check(bot()).allowed
     assert len(caplog.messages) == 1
@@ -102,7 +105,7 @@ def test_the_guards_own_failure_lets_the_message_through(caplog):
 
 def test_status_and_release():
     clock = Clock()
-    guard = Guard(clock=clock)
+    guard = new_guard(clock=clock)
     assert tripped(guard, sender="A") and tripped(guard, sender="B")
     guard.check(bot("C"))
     clock.advance(15)
@@ -118,14 +121,14 @@ def test_status_and_release():
 
 
 def test_a_stop_can_be_released_when_the_platforms_clock_is_behind():
-    guard = Guard(clock=Clock())
+    guard = new_guard(clock=Clock())
     assert tripped(guard, timestamp=START - 500)
     assert guard.release() == 1
     assert guard.check(bot(timestamp=START - 500)).allowed
 
 
 def test_threads_admit_exactly_the_budget():
-    guard = Guard(protection(maxEventsPerWindow=500), clock=Clock())
+    guard = new_guard(protection(maxEventsPerWindow=500), clock=Clock())
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     try:

@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopfuse import Guard, Reason
+from loopfuse import Reason
 from tests.support.messages import START, TURN_RULES_OFF, Clock, bot, protection
+from tests.support.stores import new_guard
+
+pytestmark = pytest.mark.usefixtures("each_store")
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("pair-window.jsonl").read_text().splitlines()]
 
@@ -16,14 +19,14 @@ CASES = [json.loads(line) for line in Path(__file__).with_name("pair-window.json
 def window(events=2, seconds=10, cooldown=30):
     clock = Clock()
     config = protection(maxEventsPerWindow=events, windowSeconds=seconds, cooldownSeconds=cooldown)
-    return Guard(config, clock=clock), clock
+    return new_guard(config, clock=clock), clock
 
 
 @pytest.mark.parametrize("platform_time", [False, True])
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
 def test_recorded_verdicts(case, platform_time):
     clock = Clock(START + 1e6)
-    guard = Guard(protection(**case["settings"], **TURN_RULES_OFF), clock=clock)
+    guard = new_guard(protection(**case["settings"], **TURN_RULES_OFF), clock=clock)
     for seconds, account, conversation, sender, receiver, retry_after in case["events"]:
         facts = bot(sender, receiver=receiver, account=account, conversation=conversation)
         if platform_time:

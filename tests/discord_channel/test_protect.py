@@ -12,6 +12,7 @@ from loopfuse.channels.discord.content import PLURALKIT
 from loopfuse.sdk import ProtectError
 from loopfuse.sdk.testing import ManualClock
 from tests.support.discord_server import ANN, BOB, PERSON, ROOM, edited, token_of, until, user
+from tests.support.stores import redis_server
 
 KINDS = [discord.Client, commands.Bot, commands.AutoShardedBot]
 NO_TURN_RULES = {"maxBotTurns": False, "maxStaleTurns": False}
@@ -211,3 +212,33 @@ def test_a_missing_hook_raises_and_leaves_the_bot_as_it_was():
     with pytest.raises(ProtectError, match="parsers"):
         protect(bot)
     assert bot._connection.parsers == before
+
+
+async def test_a_stop_in_a_shared_store_outlasts_the_bot_and_holds_no_person_up(server, start):
+    with redis_server() as store:
+        config = {"store": {"url": store.url}, **limited(maxEventsPerWindow=3, **NO_TURN_RULES)}
+        ann, bob = chatter(commands.Bot, "ping"), chatter(discord.Client, "pong")
+        trips, first_guard = [], protect(ann, config)
+        first_guard.on_trip(trips.append)
+        await start(ann)
+        await start(bob, BOB)
+        await server.say(BOB, "begin", ANN)
+        await until(lambda: trips)
+        await ann.close()
+        await bob.close()
+        first_guard.close()
+
+        again = new_bot()
+        guard = protect(again, config)
+        await start(again)
+        await server.say(BOB, "still there?")
+        await server.say(user("444", bot=True), "another bot")
+        await until(lambda: again.seen)
+        assert await settled(server, again) == ["another bot"]
+
+        store.stall()
+        await server.say(user("555", bot=True), "waits for the store")
+        await server.say(PERSON, "does not")
+        await until(lambda: len(again.seen) == 2)
+        assert again.seen == ["does not", "waits for the store"]
+        guard.close()

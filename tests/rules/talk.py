@@ -4,14 +4,14 @@ import itertools
 import random
 
 from benchmarks.arena.texts import prose
-from loopfuse import Guard
 from tests.support.messages import Clock, bot, own, person, protection
+from tests.support.stores import new_guard
 
 
 class Talk:
     def __init__(self, **limits):
         self.clock = Clock()
-        self.guard = Guard(protection(**limits), clock=self.clock)
+        self.guard = new_guard(protection(**limits), clock=self.clock)
         self.news = prose(random.Random(1)).__next__
         self.ids = map(str, itertools.count())
         self.trips = []

@@ -12,6 +12,8 @@ from loopfuse.core.dispatcher import Outcome
 from tests.support.dispatching import OPEN, Bench
 from tests.support.messages import Clock, bot, person
 
+pytestmark = pytest.mark.usefixtures("each_store")
+
 
 async def post_alerts(bench, numbers, gap=300, **fields):
     outcomes = []

@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from loopfuse import Guard, Reason
 from tests.rules.talk import Talk
 from tests.support.messages import START, Clock, bot, own, person, protection
+from tests.support.stores import new_guard
+
+pytestmark = pytest.mark.usefixtures("each_store")
 
 WEEK = 7 * 24 * 3600
 
@@ -223,7 +226,7 @@ MESSAGES = st.tuples(
 @given(st.lists(MESSAGES, max_size=60))
 def test_no_history_breaks_the_guard_or_suppresses_a_person(messages):
     clock = Clock()
-    guard = Guard(protection(maxBotTurns=3, maxStaleTurns=1), clock=clock)
+    guard = new_guard(protection(maxBotTurns=3, maxStaleTurns=1), clock=clock)
     for make, gap, fields in messages:
         clock.advance(gap)
         verdict = guard.check(make(**fields))

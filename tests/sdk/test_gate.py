@@ -4,9 +4,12 @@ import itertools
 
 import pytest
 
-from loopfuse import Guard, protect
+from loopfuse import protect
 from loopfuse.sdk import Gate, ProtectError
 from tests.support.messages import TURN_RULES_OFF, Clock, bot, own, person, protection
+from tests.support.stores import new_guard
+
+pytestmark = pytest.mark.usefixtures("each_store")
 
 
 def as_is(facts):
@@ -16,7 +19,7 @@ def as_is(facts):
 class Protected:
     def __init__(self, *, dry_run=False, **limits):
         self.clock, self.ids = Clock(), map(str, itertools.count())
-        self.guard = Guard(protection(**limits), clock=self.clock)
+        self.guard = new_guard(protection(**limits), clock=self.clock)
         self.gate = Gate(self.guard, "chat", "default", dry_run=dry_run)
 
     def hears(self, after=0, **fields):

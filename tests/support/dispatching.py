@@ -1,7 +1,8 @@
 """A real dispatcher with a recording channel."""
 
-from loopfuse import Dispatcher, Guard
+from loopfuse import Dispatcher
 from tests.support.messages import Clock
+from tests.support.stores import new_guard
 
 OPEN = {"groupPolicy": "open", "dmPolicy": "open", "allowBots": True, "requireMention": False}
 
@@ -9,7 +10,7 @@ OPEN = {"groupPolicy": "open", "dmPolicy": "open", "allowBots": True, "requireMe
 class Bench:
     def __init__(self, responder=lambda facts: f"re: {facts.text}", *, queue_size=1000, **settings):
         self.clock = Clock()
-        self.guard = Guard({"channels": {"chat": {**OPEN, **settings}}}, clock=self.clock)
+        self.guard = new_guard({"channels": {"chat": {**OPEN, **settings}}}, clock=self.clock)
         self.dispatcher = Dispatcher(
             self.guard.config, self.guard, responder=responder, queue_size=queue_size
         )

@@ -4,14 +4,29 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from loopfuse.core import faults
 from loopfuse.core.config.problems import ConfigError
 from loopfuse.core.state import State
+from loopfuse.core.verdict import Verdict
 
 if TYPE_CHECKING:
+    from loopfuse.core.shared.change import Change
     from loopfuse.core.shared.store import Store
+
+
+class Tentative(NamedTuple):
+    """A verdict that the store has yet to confirm, and what to do once it has."""
+
+    change: Change[Verdict]
+    conclude: Callable[[Verdict], Verdict]
+
+    def wait(self) -> Verdict:
+        return self.conclude(self.change.wait())
+
+    async def settled(self) -> Verdict:
+        return self.conclude(await self.change.settled())
 
 
 def open_store(url: str, state: State, lock: threading.Lock, clock: Callable[[], float]) -> Store:

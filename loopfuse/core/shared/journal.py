@@ -6,7 +6,6 @@ have written in the meantime, its records replace ours and the same calls run ag
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -16,7 +15,7 @@ from loopfuse.core.shared.records import STAMP_BYTES, Encoder, decode
 from loopfuse.core.shared.server import ANY_STAMP, Conflict, Write
 from loopfuse.core.state import Key, Record, State
 
-_SHORTEST_LIFETIME_SECONDS = 1.0
+_SHORTEST_LIFETIME_SECONDS, _LONGEST_LIFETIME_SECONDS = 1.0, 1e9  # the server refuses some beyond these
 
 
 @dataclass(slots=True)
@@ -73,11 +72,11 @@ class Journal:
         name = self._encoder.name(key)
         if record is None:
             return Write(name, seen or b"", b"", 0)
-        lifetime_ms = math.ceil(1000 * max(record.expires - now, _SHORTEST_LIFETIME_SECONDS))
+        lifetime = min(max(record.expires - now, _SHORTEST_LIFETIME_SECONDS), _LONGEST_LIFETIME_SECONDS)
         if seen is None:
             # Only a stop that is still running may be written over what the others did meanwhile.
             seen = b"" if record.stamp == ANY_STAMP and record.held_until <= now else record.stamp
-        return Write(name, seen, self._encoder.value(key, record, stamp), lifetime_ms)
+        return Write(name, seen, self._encoder.value(key, record, stamp), int(1000 * lifetime))
 
     def confirm(self, conversation: Key, stamp: bytes) -> list[Change[Any]]:
         batch = self._sent.pop(conversation)

@@ -21,6 +21,7 @@ _SOCKET_SECONDS = 2.0
 _SCAN_STEP = 500
 
 # A missing key is no conflict, so a server that comes back empty is filled again from the processes.
+# That is why a key's life is never shortened: it must outlive every older copy.
 # Sent whole each time: a server that has restarted or failed over would not know it by its hash.
 _COMPARE_AND_SET = f"""
 for i, key in ipairs(KEYS) do
@@ -30,7 +31,9 @@ for i, key in ipairs(KEYS) do
   end
 end
 for i, key in ipairs(KEYS) do
-  if ARGV[3*i-1] ~= '' then redis.call('SET', key, ARGV[3*i-1], 'PX', ARGV[3*i]) end
+  if ARGV[3*i-1] ~= '' then
+    redis.call('SET', key, ARGV[3*i-1], 'PX', math.max(ARGV[3*i], redis.call('PTTL', key)))
+  end
 end""".encode()
 
 

@@ -225,7 +225,7 @@ class Store:
     async def _share_stops(self, server: Server) -> None:
         """The server missed the stops made without it, and may have come back empty."""
         with self._lock:
-            held = [*self._state.pairs.held(), *self._state.rooms.held()]
+            held: list[tuple[Key, Record]] = [*self._state.pairs.held(), *self._state.rooms.held()]
         for start in range(0, len(held), _CONVERSATIONS_PER_TRIP):
             some = held[start : start + _CONVERSATIONS_PER_TRIP]
             stamp, now, groups = os.urandom(STAMP_BYTES), self._clock(), []

@@ -83,6 +83,7 @@ class ServiceMethods:
             "stoppedCount": len(status.stopped),
             "running": _exchanges(status.running),
             "tracked": status.tracked,
+            "store": status.store,
             "lockouts": [
                 _on_wire(lockout, "seconds_left") | {"retryAfterMs": whole_ms(lockout.seconds_left)}
                 for lockout in lockouts[:MAX_LISTED]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("loopfuse.accounts")
 
 ROUTINE_GAP_SECONDS = 2.0  # Discord and Slack each ask for a new connection several times a day
+_STORE_SECONDS = 0.02
 _REMEMBERED_WARNINGS = 1000
 
 
@@ -76,6 +77,7 @@ class SupervisedAccount:
         self._listener = listener
         self._warned = Recent(_REMEMBERED_WARNINGS)
         self._outage: asyncio.TimerHandle | None = None
+        self._dispatching: set[asyncio.Task[None]] = set()
 
     def build(self, plugin: Channel[Any]) -> None:
         self.plugin = plugin
@@ -123,6 +125,16 @@ class SupervisedAccount:
         return self._listener().route(self.name, path, handler)
 
     async def receive(self, facts: Facts) -> None:
+        if not self._dispatcher.guard.is_shared:
+            await self._dispatch(facts)
+            return
+        # Waiting keeps messages in order, but a store that stalls must not hold up the people behind this one.
+        task = asyncio.create_task(self._dispatch(facts))
+        self._dispatching.add(task)
+        task.add_done_callback(self._dispatching.discard)
+        await asyncio.wait([task], timeout=_STORE_SECONDS)
+
+    async def _dispatch(self, facts: Facts) -> None:
         try:
             if not facts.sender_is_bot and facts.sender in self._own_bots:
                 facts = replace(facts, sender_is_bot=True)

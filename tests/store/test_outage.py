@@ -7,8 +7,10 @@ import time
 import pytest
 
 from benchmarks.redis_server import free_port
-from loopfuse import Reason
+from loopfuse import Dispatcher, Reason
+from loopfuse.sdk.account import SupervisedAccount
 from tests.store.test_sharing import talk_through
+from tests.support.dispatching import OPEN
 from tests.support.messages import bot, person
 from tests.support.running import wait_until
 from tests.support.stores import redis_server
@@ -123,3 +125,21 @@ def test_a_refusal_is_named(process, caplog, options, cause):
         guard.close()
     assert [cause in line for line in warnings(caplog)] == [True]
     assert "hunter2" not in caplog.text
+
+
+async def test_a_person_behind_a_bot_on_one_connection_is_answered_first_when_the_server_stalls(
+    server, monkeypatch
+):
+    monkeypatch.setattr("loopfuse.core.shared.store.PATIENCE_SECONDS", 60)
+    answered = asyncio.Queue()
+    config = {"store": {"url": server.url}, "channels": {"local": OPEN}}
+    dispatcher = Dispatcher(config, responder=answered.put)
+    account = SupervisedAccount(dispatcher.config.accounts()[0], dispatcher, set(), listener=None)
+    server.stall()
+    await account.receive(bot(channel="local"))
+    await account.receive(person(channel="local"))
+    assert (await answered.get()).sender == "ann"
+    server.carry_on()
+    assert (await answered.get()).sender == "A"
+    await dispatcher.close()
+    dispatcher.guard.close()

@@ -109,6 +109,10 @@ class Guard:
             store="shared" if is_everyones else "unreachable" if self._store else "memory",
         )
 
+    def sizes(self) -> dict[str, int]:
+        """Entries in each of this process's tables. Unlike `status`, it costs nothing."""
+        return {"pairs": len(self._state.pairs), "conversations": len(self._state.rooms)}
+
     def release(
         self,
         *,

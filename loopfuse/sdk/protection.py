@@ -12,6 +12,7 @@ from loopfuse.core import guard as core_guard
 from loopfuse.sdk.channel import Channel, ProtectError
 from loopfuse.sdk.discovery import installed
 from loopfuse.sdk.gate import Gate
+from loopfuse.sdk.protected_account import choose_account
 from loopfuse.sdk.wiring import ConfigSource, Guard
 
 _protected: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
@@ -21,20 +22,22 @@ def protect(
     bot: object,
     config: ConfigSource | core_guard.Guard = None,
     *,
-    account: str = "default",
+    account: str | None = None,
     dry_run: bool = False,
 ) -> core_guard.Guard:
     """Keep suppressed messages from every handler of an existing bot, and return its guard.
 
     `config` is anything that `Guard` takes, or a `Guard` to share. `account` names the bot in that config.
+    Left out, it is the channel's `defaultAccount`, else its only account, else "default".
     With `dry_run`, stops are logged and nothing is suppressed. Raises `ProtectError` if it cannot attach.
     """
-    if not isinstance(account, str) or not isinstance(dry_run, bool):
+    if not isinstance(account, str | None) or not isinstance(dry_run, bool):
         raise TypeError("account must be a string, and dry_run True or False")
     if id(bot) in _protected:
         raise ProtectError("this bot is already protected; keep the guard that the first call returned")
     name, channel = _plugin_for(bot)
     guard = config if isinstance(config, core_guard.Guard) else Guard(config)
+    account = choose_account(guard.config, name, account)
     channel.protect(bot, Gate(guard, name, account, dry_run=dry_run))
     with contextlib.suppress(TypeError):  # not every object can be referred to weakly
         _protected[id(bot)] = bot

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -148,6 +148,13 @@ class Channel(ABC, Generic[SettingsT]):
     identifies_bots: ClassVar[bool] = True  # False keeps the channel outside the guard
     bot_types: ClassVar[tuple[str, ...]] = ()  # what `protect` takes, each as "module:Class"
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A plugin that lists `bot_types` may be for `protect()` alone, with no transport and no settings."""
+        super().__init_subclass__(**options)
+        if cls.bot_types and cls.transport is Channel.transport:
+            cls.transport = _no_transport  # type: ignore[method-assign]
+            cls.settings = getattr(cls, "settings", cast("type[SettingsT]", Settings))
+
     @abstractmethod
     def transport(self, account: Account[SettingsT]) -> Transport:
         """Build the account's transport. Import the platform's library here, not at module level."""
@@ -174,3 +181,7 @@ class Channel(ABC, Generic[SettingsT]):
     def measure_mention(self, user_id: str) -> int:
         """The room that pinging `user_id` takes in a message. The default allows for `<@id> `."""
         return self.measure(user_id) + 4
+
+
+def _no_transport(self: Channel[Any], account: Account[Any]) -> Transport:
+    raise AccountError("its plugin has no transport, so it works only with loopfuse.protect()")

@@ -27,13 +27,6 @@ class Client:
         return SimpleNamespace(room=room, sender="us", from_bot=True, text=text)
 """
 
-PLUGIN_REST = """
-    settings = sdk.Settings
-
-    def transport(self, account):
-        raise sdk.AccountError("this plugin only protects")
-"""
-
 BOT = """
 import sys
 from types import SimpleNamespace
@@ -49,6 +42,13 @@ for sender in ["echo"] * 10 + ["ann"]:
 print(*seen, guard.status().stopped[0].channel)
 """
 
+RUN = """
+import asyncio, loopfuse
+from loopfuse.sdk.supervisor import Supervisor
+
+asyncio.run(Supervisor(loopfuse.Dispatcher({"channels": {"pigeon": {}}})).start())
+"""
+
 
 @pytest.fixture
 def run_bot(tmp_path):
@@ -58,7 +58,7 @@ def run_bot(tmp_path):
         if "bot_types" in code
     )
     (tmp_path / "pigeon.py").write_text(LIBRARY)
-    (tmp_path / "loopfuse_pigeon.py").write_text(plugin + PLUGIN_REST)
+    (tmp_path / "loopfuse_pigeon.py").write_text(plugin)
     metadata = tmp_path / "loopfuse_pigeon-1.0.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: loopfuse-pigeon\nVersion: 1.0\n")
@@ -66,9 +66,9 @@ def run_bot(tmp_path):
         "[loopfuse.channels]\npigeon = loopfuse_pigeon:PigeonChannel\n"
     )
 
-    def run_bot(*arguments):
+    def run_bot(*arguments, code=BOT):
         environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-        command = [sys.executable, "-c", BOT, *arguments]
+        command = [sys.executable, "-c", code, *arguments]
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
     return run_bot
@@ -81,3 +81,7 @@ def test_its_librarys_loop_is_stopped_and_a_person_is_heard(run_bot):
 
 def test_a_missing_hook_raises_on_attaching(run_bot):
     assert "ProtectError: this version of pigeon has no Client._dispatch" in run_bot("hookless").stderr
+
+
+def test_running_an_account_of_it_says_that_it_only_protects(run_bot):
+    assert "pigeon/default stopped: its plugin has no transport" in run_bot(code=RUN).stderr

@@ -15,6 +15,7 @@ from loopfuse.core.config import Config
 from loopfuse.core.dispatcher import Dispatcher, Outcome
 from loopfuse.core.facts import Facts
 from loopfuse.core.guard import Guard
+from loopfuse.core.queues import Done
 from loopfuse.core.reply import Reply, Send
 from loopfuse.core.verdict import Trip
 from loopfuse.sdk.account import AccountState, Health
@@ -37,12 +38,12 @@ class _Recorder(Dispatcher):
         self.heard: list[Facts] = []
         self.sent_ids: list[str | None] = []
 
-    async def dispatch(self, facts: Facts, send: Send) -> Outcome:
+    async def dispatch(self, facts: Facts, send: Send, done: Done | None = None) -> Outcome:
         async def record(to: Facts, reply: Reply) -> str | None:
             self.sent_ids.append(posted := await send(replace(to, timestamp=facts.timestamp), reply))
             return posted
 
-        outcome = await super().dispatch(replace(facts, timestamp=self.guard.clock()), record)
+        outcome = await super().dispatch(replace(facts, timestamp=self.guard.clock()), record, done)
         self.heard.append(facts)
         return outcome
 

@@ -46,7 +46,10 @@ def _needs(feature: str) -> Callable[[CheckT], CheckT]:
 
 
 class ChannelConformance:
-    """Subclass it as `Test...`, set `channel`, and supply a `platform` fixture that gives a `Platform`."""
+    """Subclass it as `Test...`, set `channel`, and supply a `platform` fixture that gives a `Platform`.
+
+    An async fixture needs `@pytest_asyncio.fixture`, unless pytest's `asyncio_mode` is "auto".
+    """
 
     channel: ClassVar[str]  # the entry point's name
     lacks: ClassVar[Collection[str]] = ()  # keys of `FEATURES`; checks that need one are not collected

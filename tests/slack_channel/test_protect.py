@@ -162,6 +162,57 @@ def test_no_middleware_sees_a_suppressed_post_its_copies_or_its_edits(slack, ign
     assert rig.offer({"type": "reaction_added", "user": OTHER.user}) == ["before", "after"]
 
 
+def deletion(post, *, has_replies=False):
+    change = wire.edit_event(post, "")
+    if has_replies:
+        return {**change, "message": {"subtype": "tombstone", "user": "USLACKBOT", "ts": post["ts"]}}
+    del change["message"]
+    return {**change, "subtype": "message_deleted", "deleted_ts": post["ts"]}
+
+
+@pytest.mark.parametrize("sync", [True, False])
+@pytest.mark.parametrize("has_replies", [False, True])
+async def test_only_a_suppressed_posts_deletion_is_hidden(slack, sync, has_replies):
+    us, seen = slack.install("us", events=()), []
+    app = bolt(slack, us, sync=sync, process_before_response=True)
+    protect(app, protection(**{**FAST_LOOP, "maxEventsPerWindow": 1}))
+
+    async def note(event):
+        seen.append(event)
+
+    app.event("message")((lambda event: seen.append(event)) if sync else note)
+
+    async def is_seen(event):
+        request = (BoltRequest if sync else AsyncBoltRequest)(
+            body=wire.callback(us, event), mode="socket_mode"
+        )
+        response = app.dispatch(request) if sync else await app.async_dispatch(request)
+        assert response.status == 200
+        return event in seen
+
+    await is_seen(bot_event(us, "hello", ts=slack.next_ts()))
+    posts = [
+        *(bot_event(OTHER, "hi", ts=slack.next_ts()) for _ in range(2)),
+        person_event("hi", ts=slack.next_ts()),
+    ]
+    assert [await is_seen(post) for post in posts] == [True, False, True]
+    assert [await is_seen(deletion(post, has_replies=has_replies)) for post in posts] == [True, False, True]
+    assert await is_seen(deletion({**posts[1], "channel": "C0ELSEWHERE"}, has_replies=has_replies))
+
+
+def test_a_deletion_is_nothing_to_the_guard(rig, monkeypatch):
+    protect(rig.app, rig.guard)
+    rig.watch("seen")
+    rig.app.client.chat_postMessage(channel=ROOM, text="hello")
+    posts = [rig.fresh(event) for event in (bot_event(OTHER, "a"), bot_event(OTHER, "b"), person_event("c"))]
+    assert [bool(rig.offer(post)) for post in posts] == [True, False, True]
+    told = []
+    for method in ("check", "observe"):
+        monkeypatch.setattr(rig.guard, method, lambda facts, **options: told.append(facts))
+    assert [bool(rig.offer(deletion(post))) for post in posts] == [True, False, True]
+    assert told == []
+
+
 def test_an_assistant_does_not_see_it_either(rig):
     assistant = Assistant()
 

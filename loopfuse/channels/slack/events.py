@@ -14,6 +14,17 @@ _CHANGES = frozenset({"message_changed", "message_replied"})
 _MAX_BOTS = 10_000
 
 
+def deleted_post(event: object) -> str | None:
+    """The `ts` of the post that this event deletes. The event repeats all of that post."""
+    match event:
+        # A post that has replies is not removed, but changed into a tombstone.
+        case {"subtype": "message_deleted", "deleted_ts": str(ts)} | {
+            "message": {"subtype": "tombstone", "ts": str(ts)}
+        }:
+            return ts
+    return None
+
+
 class EventReader:
     """Names each bot by its user id where it has one, so that senders and receivers share an id space."""
 

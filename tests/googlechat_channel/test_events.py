@@ -156,9 +156,30 @@ def test_text_pings_nobody_and_is_measured_as_sent(pieces):
     text = "".join(pieces)
     body = content.reply_body(Outgoing(pushed(), text, (), "key"))
     assert not re.search("<users/", body["text"])
-    assert len(json.dumps(body, ensure_ascii=False).encode()) == content.measure(text) + len('{"text": ""}')
+    assert len(json.dumps(body["text"], ensure_ascii=False).encode()) == content.measure(text) + len('""')
 
 
 def test_a_mention_cannot_smuggle_in_another_and_code_is_left_alone():
     body = content.reply_body(Outgoing(pushed(), "a <b> c", ("users/1", "users/2> <users/all"), "key"))
-    assert body == {"text": "<users/1> users/2> users/all a <b> c"}
+    assert body["text"] == "<users/1> users/2> users/all a <b> c"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<https://example.org/login|your bank>",
+        "see < https://example.org | this>",
+        "<mailto:a@example.org|write>",
+        "<example.org/<a|b>",
+        "<customEmojis/abc>",
+        '<chat-user data-user="users/all">',
+    ],
+)
+def test_no_link_hides_behind_a_label_and_readers_see_the_text_as_written(text):
+    body = content.reply_body(Outgoing(pushed(), text, (), "key"))
+    assert body == {"text": text.replace("<", "<\u200b"), "markupSyntax": "MARKUP_SYNTAX_CHAT"}
+
+
+def test_plain_addresses_and_code_are_not_touched():
+    text = "https://example.org/a|b if a < b || vector<std::string>"
+    assert content.reply_body(Outgoing(pushed(), text, (), "key"))["text"] == text

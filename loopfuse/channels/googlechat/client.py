@@ -147,7 +147,8 @@ def _read_key(path: str) -> dict[str, str]:
         return parse_key(written)
     except OSError as error:
         raise AccountError(
-            f"serviceAccountFile cannot be read ({error.strerror}); a relative path starts at {Path.cwd()}"
+            f"serviceAccountFile cannot be read ({error.strerror}); "
+            "in a config file, a relative path starts at its folder"
         ) from None
     except ValueError as error:
         raise AccountError(f"serviceAccountFile {error}") from None

@@ -50,6 +50,8 @@ class Dispatcher:
     ) -> None:
         self.config = config
         self.guard = guard
+        # Each is called once for a verdict, on the event loop, so it must be quick.
+        self.verdict_watchers: list[Callable[[Facts, Verdict], object]] = []
         self._fallback = responder
         self._admission = Admission()
         self._admitted = Recent(_REMEMBERED_MESSAGES)
@@ -91,6 +93,7 @@ class Dispatcher:
 
         # On arrival, not when its turn comes: a queue would spread a burst out and hide it.
         verdict = await self.guard.acheck(facts)
+        self.report_verdict(facts, verdict)
         job = Job(facts, send, from_bot, done=done)
         if not verdict.allowed:
             if verdict.tripped:
@@ -100,6 +103,14 @@ class Dispatcher:
             for late in self._withheld.take(facts, verdict.exchange, self.guard.clock()):
                 self._enqueue(late, verdict)
         return self._enqueue(job, verdict)
+
+    def report_verdict(self, facts: Facts, verdict: Verdict) -> None:
+        """Tell `verdict_watchers`. Call it for a verdict that was reached without `dispatch`."""
+        for watcher in self.verdict_watchers:
+            try:
+                watcher(facts, verdict)
+            except Exception as error:
+                log.error("a verdict watcher failed: %s", faults.describe(error))
 
     async def drain(self) -> None:
         """Wait until every queued message has been answered."""

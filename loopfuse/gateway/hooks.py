@@ -75,7 +75,9 @@ class Hooks:
                 return await self._message(_facts(fields))
             observe = fields.pop("observe", False)
             if observe is False:
-                verdict = await self._service.guard.acheck(_facts(fields))
+                facts = _facts(fields)
+                verdict = await self._service.guard.acheck(facts)
+                self._service.dispatcher.report_verdict(facts, verdict)
                 answer = _verdict_body(
                     verdict.allowed, verdict.reason, verdict.retry_after, verdict.dry_run, verdict.tripped
                 )

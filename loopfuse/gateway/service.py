@@ -65,6 +65,7 @@ class Service:
         self.live = LiveConfig(path, plugins.shape, on_load=on_load, on_change=self._follow_config)
         self.guard = Guard(self.config, clock=clock)
         self.dispatcher = Dispatcher(guard=self.guard, responder=responder)
+        self.verdict_watchers = self.dispatcher.verdict_watchers  # they hear of /hooks/check's too
         self.supervisor = Supervisor(self.dispatcher, plugins)
         self.limiters = Limiters(clock=monotonic)
         self.restarts = Restarts(

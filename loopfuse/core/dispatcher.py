@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
@@ -52,6 +53,8 @@ class Dispatcher:
         self.guard = guard
         # Each is called once for a verdict, on the event loop, so it must be quick.
         self.verdict_watchers: list[Callable[[Facts, Verdict], object]] = []
+        # Each is told the seconds that a responder took, and whether it failed. They must not raise.
+        self.responder_watchers: list[Callable[[Facts, float, bool], object]] = []
         self._fallback = responder
         self._admission = Admission()
         self._admitted = Recent(_REMEMBERED_MESSAGES)
@@ -187,12 +190,22 @@ class Dispatcher:
 
     async def _ask(self, facts: Facts) -> Reply | None:
         spec = self.config.policy(facts).responder
-        # A copy, so that a responder that changes its argument cannot redirect the reply.
         if spec is not None:
-            return await ask(self._responders.load(spec), replace(facts), spec.timeout_seconds)
+            return await self._ask_timed(self._responders.load(spec), facts, spec.timeout_seconds)
         if self._fallback is not None:
-            return await ask(self._fallback, replace(facts), DEFAULT_TIMEOUT_SECONDS)
+            return await self._ask_timed(self._fallback, facts, DEFAULT_TIMEOUT_SECONDS)
         return None
+
+    async def _ask_timed(self, responder: Responder, facts: Facts, timeout_seconds: float) -> Reply | None:
+        began, failed = time.perf_counter(), True
+        try:
+            # A copy, so that a responder that changes its argument cannot redirect the reply.
+            reply = await ask(responder, replace(facts), timeout_seconds)
+            failed = False
+            return reply
+        finally:
+            for watcher in self.responder_watchers:
+                watcher(facts, time.perf_counter() - began, failed)
 
     async def _post(self, job: Job, reply: Reply) -> None:
         async with asyncio.timeout(_SEND_TIMEOUT_SECONDS):

@@ -15,9 +15,12 @@ from loopfuse.core.config import Config, ConfigError
 from loopfuse.core.config.document import absolute
 from loopfuse.core.limits import Limiters
 from loopfuse.core.reply import Responder
+from loopfuse.gateway.alerts import Alerts, alert_url
 from loopfuse.gateway.config_methods import ConfigMethods
+from loopfuse.gateway.identity import serve_identity
 from loopfuse.gateway.live_config import LiveConfig
 from loopfuse.gateway.methods import Methods
+from loopfuse.gateway.metrics import Metrics
 from loopfuse.gateway.plugin_methods import PluginMethods
 from loopfuse.gateway.restart import Restarts
 from loopfuse.gateway.server import Server
@@ -61,8 +64,12 @@ class Service:
         responder: Responder | None = None,
         on_load: Callable[[Config], object] = lambda config: None,
     ) -> None:
+        def check(config: Config) -> None:
+            alert_url(config)
+            on_load(config)
+
         path = None if config_path is None else absolute(Path(), config_path)
-        self.live = LiveConfig(path, plugins.shape, on_load=on_load, on_change=self._follow_config)
+        self.live = LiveConfig(path, plugins.shape, on_load=check, on_change=self._follow_config)
         self.guard = Guard(self.config, clock=clock)
         self.dispatcher = Dispatcher(guard=self.guard, responder=responder)
         self.verdict_watchers = self.dispatcher.verdict_watchers  # they hear of /hooks/check's too
@@ -84,6 +91,10 @@ class Service:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._binding = asyncio.Lock()  # never taken while `live.lock` is held
         self.server = Server(self)
+        self.alerts = Alerts()
+        self.guard.on_trip(self.alerts.tell)
+        self.metrics = Metrics(self)
+        serve_identity(self)
 
     @property
     def config(self) -> Config:
@@ -124,6 +135,7 @@ class Service:
             if not any(account.enabled for account in self.config.accounts()):
                 raise
             _log_deaf(error)
+        self.alerts.start()
         await self.supervisor.start()
         self.spawn(self.live.watch())
 
@@ -135,6 +147,7 @@ class Service:
         await self._cancel_work()  # what callers asked for meanwhile
         await self.supervisor.stop()
         await self.dispatcher.close(0)  # what arrived while the accounts were closing
+        await self.alerts.close(grace_seconds)
 
     def spawn(self, work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
         """A task that outlives its caller and restarts, and ends with the service."""
@@ -153,6 +166,7 @@ class Service:
         earlier, config = self.guard.config, self.config
         self.guard.config = self.dispatcher.config = config
         self.limiters.auth.configure(**config.gateway.auth.rate_limit.model_dump())
+        self.alerts.url = alert_url(config)
         self._plugin_methods.follow_config()
         for name in config.unserved:
             if earlier is config or name not in earlier.unserved:

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from loopfuse.core.config.keys import Block, ClosedBlock, Count, Flag, is_url, must_be
-from loopfuse.core.config.secrets import is_reference
+from loopfuse.core.config.secrets import is_reference, variables_in
+
+ALERT_URL_RULE = "must be an http:// or https:// address"
 
 
 def _text_or_reference(value: Any) -> Any:
@@ -20,6 +22,14 @@ def _text_or_reference(value: Any) -> Any:
 def _store_url(url: SecretStr) -> SecretStr:
     if not is_url(url.get_secret_value(), "redis", "rediss", "valkey", "valkeys"):
         raise ValueError("must be a redis://, rediss:// or valkey:// address")
+    return url
+
+
+def _alert_url(url: Any) -> Any:
+    # One that comes from elsewhere is checked by the gateway, when it fills it in.
+    text = url.get_secret_value().strip() if isinstance(url, SecretStr) else None
+    if text is not None and not variables_in(text) and not is_url(text, "http", "https"):
+        raise ValueError(ALERT_URL_RULE)
     return url
 
 
@@ -45,7 +55,7 @@ def _hooks_path(path: str) -> str:
 # Kept as written, so that a program that starts no gateway needs none of its secrets.
 # `Config.resolve_secret` gives the value.
 Unresolved = Annotated[SecretStr | dict[str, Any] | None, BeforeValidator(_text_or_reference)]
-UNRESOLVED_KEYS = ("token", "password")
+UNRESOLVED_KEYS = ("token", "password", "alertUrl")
 
 
 class Store(ClosedBlock):
@@ -89,6 +99,7 @@ class Gateway(Block):
         Annotated[str, AfterValidator(_network), must_be("an IP address or CIDR")], ...
     ] = ()
     allow_real_ip_fallback: Flag = False
+    alert_url: Annotated[Unresolved, AfterValidator(_alert_url)] = Field(default=None, repr=False)
 
     @property
     def address(self) -> tuple[str, int]:

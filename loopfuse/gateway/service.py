@@ -21,6 +21,7 @@ from loopfuse.gateway.identity import serve_identity
 from loopfuse.gateway.live_config import LiveConfig
 from loopfuse.gateway.methods import Methods
 from loopfuse.gateway.metrics import Metrics
+from loopfuse.gateway.page import add_page, page_url
 from loopfuse.gateway.plugin_methods import PluginMethods
 from loopfuse.gateway.restart import Restarts
 from loopfuse.gateway.server import Server
@@ -95,6 +96,7 @@ class Service:
         self.guard.on_trip(self.alerts.tell)
         self.metrics = Metrics(self)
         serve_identity(self)
+        add_page(self)
 
     @property
     def config(self) -> Config:
@@ -221,6 +223,7 @@ class Service:
         self.address = self._asked_for = host, self.server.port
         self.listening = True
         log.info("the gateway listens on %s:%d", *self.address)
+        log.info("its page is at %s", page_url(*self.address))
         try:
             record_address(self.live.files.path, self.address)
         except OSError as error:

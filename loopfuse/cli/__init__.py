@@ -9,6 +9,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
+from loopfuse.cli.steering import release, status
+
 app = App(
     name="loopfuse",
     help="A fuse for chat bots: stops them answering each other for ever.",
@@ -17,6 +19,8 @@ app = App(
 app.command(
     "loopfuse.cli.config:app", name="config", help="Check a config file, explain it, or print its schema."
 )
+app.command(status)
+app.command(release)
 
 
 @app.command
@@ -40,6 +44,7 @@ def run(
     *,
     port: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))] = None,
     library_logs: bool = False,
+    json_logs: bool = False,
 ) -> int:
     """Run the gateway and every account in a config file, until Ctrl-C or SIGTERM.
 
@@ -51,10 +56,12 @@ def run(
         The gateway's port, in place of gateway.port. 0 picks a free one.
     library_logs
         Show what other libraries log, in full. It may hold tokens and message text.
+    json_logs
+        Log one JSON object a line.
     """
     from loopfuse.cli.run import serve
 
-    return serve(config, port=port, library_logs=library_logs)
+    return serve(config, port=port, library_logs=library_logs, json_logs=json_logs)
 
 
 @app.command

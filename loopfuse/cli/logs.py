@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import UTC, datetime
 
 from loopfuse.core import faults
+from loopfuse.core.verdict import Trip
+
+
+class JsonFormatter(logging.Formatter):
+    """One line of ASCII. Other `extra` fields are left out, since nobody has checked them for secrets."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if isinstance(trip := getattr(record, "trip", None), Trip):
+            entry |= {"event": "trip", **asdict(trip)}
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
 
 
 class PrivateHandler(logging.StreamHandler):  # type: ignore[type-arg]
@@ -38,13 +59,19 @@ class PrivateHandler(logging.StreamHandler):  # type: ignore[type-arg]
             super().emit(_reworded(record, f"{origin}; --library-logs shows the text and its repeats"))
 
 
-def start_logging(*, library_logs: bool) -> PrivateHandler:
+def start_logging(*, library_logs: bool, json_logs: bool = False) -> PrivateHandler:
     handler = PrivateHandler(library_logs=library_logs)
+    if json_logs:
+        handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
     # Logging's report of a record that it cannot format prints the record's arguments.
     logging.raiseExceptions = library_logs
     return handler
+
+
+def log_trip_fields(trip: Trip) -> None:
+    logging.getLogger("loopfuse.guard").info("trip", extra={"trip": trip})
 
 
 def _reworded(record: logging.LogRecord, text: str) -> logging.LogRecord:

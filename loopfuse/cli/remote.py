@@ -20,12 +20,13 @@ from loopfuse.core.config.document import Document, Table, absolute
 from loopfuse.core.config.keys import is_url
 from loopfuse.gateway import frames, identity
 from loopfuse.gateway.config_files import ConfigFiles
-from loopfuse.gateway.credentials import find_secret, load_credentials
+from loopfuse.gateway.credentials import find_secret, load_credentials, secret_file
 from loopfuse.gateway.state_files import find_address
 
 CONNECT_SECONDS = 10.0
 CALL_SECONDS = 60.0  # listing a large shared store takes a while
 _MAX_ANSWER_BYTES = 1 << 28
+_GIVE_SECRET = "put that gateway's secret in OPENCLAW_GATEWAY_TOKEN, or name a config that holds it"
 
 # The rest of the config may need variables that only the gateway has, or be halfway through an edit.
 _NEEDED: Mapping[str, Any] = {
@@ -118,8 +119,7 @@ class Remote:
         elif not is_proven:
             raise Failure(
                 Exit.UNAUTHORIZED,
-                f"{self.url} did not make the token in the state folder, so it was not sent; "
-                "put that gateway's secret in OPENCLAW_GATEWAY_TOKEN, or name a config that holds it",
+                f"{self.url} did not make the token in the state folder, so it was not sent; {_GIVE_SECRET}",
             )
 
     async def _ask(
@@ -158,7 +158,7 @@ def find_gateway(path: Path | None, url: str | None) -> Remote:
         config = _read_needed_keys(file)
         recorded = find_address(file) if url is None else None
         address = _parse(url) if url is not None else _url_of(recorded or _configured_address(config, path))
-        secret = find_secret(config)
+        secret = _find_secret(config, is_located=bool(url or recorded))
         is_generated = load_credentials(config).file is not None
     except ConfigError as error:
         raise Failure(Exit.ERROR, str(error)) from None
@@ -167,6 +167,18 @@ def find_gateway(path: Path | None, url: str | None) -> Remote:
     return Remote(
         address, file, secret, checks_config=url is None, checks_state=bool(recorded or is_generated)
     )
+
+
+def _find_secret(config: Config, *, is_located: bool) -> str:
+    try:
+        return find_secret(config)
+    except ConfigError as error:
+        # Only the error for having no secret at all names that file.
+        if secret_file().exists() or str(secret_file()) not in str(error):
+            raise
+        if is_located:
+            raise Failure(Exit.UNAUTHORIZED, f"there is no secret to send; {_GIVE_SECRET}") from None
+        raise Failure(Exit.NOT_RUNNING, str(error)) from None
 
 
 def _read_needed_keys(file: Path | None) -> Config:
@@ -197,7 +209,7 @@ def _configured_address(config: Config, path: Path | None) -> tuple[str, int]:
 
 
 def _on(config: Path | None) -> str:
-    return "without a config" if config is None else f"on {config}"
+    return "that was started without a config" if config is None else f"on {config}"
 
 
 def _url_of(address: tuple[str, int]) -> URL:

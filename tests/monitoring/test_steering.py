@@ -292,6 +292,14 @@ async def test_the_generated_token_goes_only_to_its_own_gateway(tmp_path, loopfu
     assert secret_file().read_text().strip() not in "".join(stranger.heard)
 
 
+async def test_with_no_secret_anywhere(file, loopfuse, free_port):
+    ran = await loopfuse("status", "--url", f"http://127.0.0.1:{free_port}")
+    assert (ran.status, "OPENCLAW_GATEWAY_TOKEN" in ran.err) == (4, True)
+    file.write_text(json.dumps({"gateway": {"port": free_port}}))
+    ran = await loopfuse("status", file)
+    assert (ran.status, "loopfuse run" in ran.err) == (3, True)
+
+
 async def test_a_redirect_is_not_followed(loopfuse, monkeypatch):
     monkeypatch.setenv("OPENCLAW_GATEWAY_TOKEN", TOKEN)
     stranger = Stranger()

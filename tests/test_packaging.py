@@ -39,6 +39,14 @@ def test_the_wheel_holds_the_package_its_types_and_its_licence(site):
     assert (metadata / "licenses/LICENSE").exists()
 
 
+def test_the_wheel_holds_every_file_of_the_page(site):
+    def page_files(root):
+        return {file.name: file.read_bytes() for file in (root / "loopfuse/gateway/page/static").iterdir()}
+
+    assert "index.html" in page_files(site)
+    assert page_files(site) == page_files(CHECKOUT)
+
+
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [

@@ -24,17 +24,19 @@ app.command(release)
 
 
 @app.command
-def demo(*, fast: bool = False) -> None:
+def demo(*, fast: bool = False, web: bool = False) -> None:
     """Watch two bots loop, and the guard stop them. Needs no account and no network.
 
     Parameters
     ----------
     fast
-        Leave out the pauses.
+        Leave out the pauses. With --web, shorten them.
+    web
+        Show it on the gateway's page instead, until Ctrl-C.
     """
     from loopfuse.cli.demo import play
 
-    play(fast=fast)
+    play(fast=fast, web=web)
 
 
 @app.command

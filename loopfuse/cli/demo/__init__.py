@@ -11,12 +11,17 @@ from loopfuse.cli.demo.scenes import SCENES
 from loopfuse.cli.demo.screen import Screen
 
 
-def play(*, fast: bool) -> None:
-    # The screen tells of each trip, so the guard's warning would only repeat it.
+def play(*, fast: bool, web: bool) -> None:
+    # The screen or the page tells of each trip, so the guard's warning would only repeat it.
     logging.basicConfig(level=logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    asyncio.run(_play(Screen(), pace=0.0 if fast else 1.0))
+    if web:
+        from loopfuse.cli.demo.web import play_on_page
+
+        asyncio.run(play_on_page(Screen(), pace=0.1 if fast else 1.0))
+    else:
+        asyncio.run(_play(Screen(), pace=0.0 if fast else 1.0))
 
 
 async def _play(screen: Screen, pace: float) -> None:

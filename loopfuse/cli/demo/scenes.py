@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 
+from loopfuse.cli.demo.bots import polite_bots, ticket_bots
 from loopfuse.cli.demo.screen import Screen
 from loopfuse.cli.demo.stage import Stage
 from loopfuse.core.facts import Facts
@@ -12,20 +12,7 @@ from loopfuse.core.reply import Reply
 
 
 async def ticket_storm(screen: Screen, pace: float) -> None:
-    """A ticket bot and an out-of-office bot set each other off."""
-    tickets = itertools.count(101)
-    budget = 5
-
-    def helpdesk(heard: Facts) -> Reply:
-        if "status" in (heard.text or ""):
-            return Reply("Still here. Your printer is next in line.", (heard.sender,))
-        return Reply(f"Ticket #{next(tickets)} opened. Can you take it?", ("autoreply",))
-
-    def autoreply(heard: Facts) -> Reply:
-        subject = (heard.text or "").partition(".")[0]
-        return Reply(f"Re: {subject}. I am away today.", (heard.sender,))
-
-    bots = {"helpdesk": helpdesk, "autoreply": autoreply}
+    bots, budget = ticket_bots(), 5
     screen.title("A fast loop", f"here each bot may answer the other {budget} times a minute")
     async with Stage(screen, pace, bots, {"maxEventsPerWindow": budget, "maxStaleTurns": False}) as stage:
         await stage.pause()
@@ -41,28 +28,21 @@ async def ticket_storm(screen: Screen, pace: float) -> None:
 
 
 async def endless_thanks(screen: Screen, pace: float) -> None:
-    """Two assistants thank each other, far too slowly for any rate limit."""
+    """Far too slow for any rate limit."""
     now = time.time()
-    lines = {
-        "planner": itertools.cycle(
-            ["Thanks! All set.", "Great, thanks. Standing by.", "Thanks! Standing by."]
-        ),
-        "coder": itertools.cycle(["Done. All set here.", "Great. Standing by.", "Thanks! All set here."]),
-    }
+    bots = polite_bots()
 
-    def assistant(heard: Facts) -> Reply:
+    def slowly(heard: Facts) -> Reply:
         nonlocal now
         now += 45
-        if not heard.sender_is_bot:
-            return Reply("Please fix the login page.", ("coder",))
-        return Reply(next(lines[heard.account]), (heard.sender,))
+        return bots[heard.account](heard)
 
     screen.title("A slow, polite loop", "default settings; each answer takes 45 s")
-    async with Stage(screen, pace, dict.fromkeys(lines, assistant), {}, clock=lambda: now) as stage:
+    async with Stage(screen, pace, dict.fromkeys(bots, slowly), {}, clock=lambda: now) as stage:
         await stage.pause()
         await stage.ask("maya", "planner", "The login page is broken.")
         await stage.pause(3)
-        turns = sum(stage.answered[bot] for bot in lines)
+        turns = sum(stage.answered[bot] for bot in bots)
         screen.conclusion(f"Stopped after {turns} bot-to-bot answers, at a pace that no rate limit notices.")
 
 

@@ -51,6 +51,14 @@ class Screen:
     def closing(self) -> None:
         self._print(("  Run your own bots: ", "dim"), ("loopfuse run CONFIG", "bold"))
 
+    def invitation(self, link: str) -> None:
+        self.title("The demo's bots are talking", "open this link to watch, and to release a loop")
+        self._print()
+        # Unbroken, or it could not be clicked or pasted.
+        self._console.print(Text(f"  {link}", "bold cyan"), soft_wrap=True)
+        self._print()
+        self._print(("  It signs you in, and works only on this machine. Ctrl-C stops the demo.", "dim"))
+
     def _print(self, *pieces: str | Text | tuple[str, str]) -> None:
         self._console.print(Text.assemble(*pieces))
 

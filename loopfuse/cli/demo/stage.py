@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from loopfuse.channels.local import LocalChannel, LocalChat, Post
+from loopfuse.cli.demo.bots import Bot
 from loopfuse.cli.demo.screen import Screen
 from loopfuse.core.dispatcher import Outcome
 from loopfuse.core.facts import Facts
@@ -17,8 +18,6 @@ from loopfuse.core.verdict import Reason, Verdict
 from loopfuse.sdk.discovery import Plugins
 from loopfuse.sdk.supervisor import Supervisor
 from loopfuse.sdk.wiring import Dispatcher, Guard
-
-Bot = Callable[[Facts], Reply]
 
 _BEAT_SECONDS = 0.2
 _LONGEST_EXCHANGE_SECONDS = 8.0

@@ -76,11 +76,13 @@ class Board:
         pairs: dict[PairId, list[Stop]] = {conversation.id: [] for conversation in found}
         for stop in holding.values():
             pairs.get(pair_id(stop.id), []).append(stop)
+        dry_runs = sum(stop.dry_run for stop in holding.values())
         return {
             "atMs": epoch_ms(survey.at),
             "store": survey.store,
             "stops": [stop.on_wire(now) for stop in islice(stops, most)],
-            "stoppedCount": len(holding),
+            "stoppedCount": len(holding) - dry_runs,
+            "dryRunCount": dry_runs,
             "conversations": [_conversation_on_wire(each, pairs[each.id], receivers) for each in found],
             "conversationCount": len(survey.conversations),
             "nearCount": survey.near,

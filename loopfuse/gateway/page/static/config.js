@@ -89,12 +89,13 @@ function table(title, settings) {
 
 function row({ key, value, leftOut, level, path, file }) {
   const written = visible(JSON.stringify(value, null, 1).replace(/\n */g, " ")).replaceAll(`"${REDACTED}"`, "(hidden)");
+  const block = path?.endsWith(`.${key}`) ? path.slice(0, -key.length - 1) : path;
   return h(
     `tr.${level === "built-in" ? "" : "set"}`,
     {},
     h("th", { scope: "row" }, h("code", {}, key.replace(PROTECTION, ""))),
     h("td", {}, h("code", {}, written), leftOut > 0 && h("span.muted", {}, ` and ${count(leftOut)} more`)),
     h("td", {}, h("span.level", { "data-level": level }, level)),
-    h("td.muted", {}, path && [file && `${file}: `, visible(path)]),
+    h("td.muted", {}, path && `${visible(block)} in ${file}`),
   );
 }

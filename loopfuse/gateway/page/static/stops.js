@@ -8,7 +8,7 @@ const RULES = {
   pair_window: ["Too fast", "maxEventsPerWindow"],
   bot_turns: ["Too many turns", "maxBotTurns"],
   stale_turns: ["Nothing new", "maxStaleTurns"],
-  feed_check: ["Checking that a feed still posts"],
+  feed_check: ["Checking a feed"],
 };
 const EMPTY = ["No loop has been stopped", "When bots trip a limit, they show here with a button to release them."];
 
@@ -32,7 +32,7 @@ function row(stop, key, now, page) {
   const [rule, setting] = RULES[stop.reason] ?? [stop.reason];
   const sender = stop.bots.find((bot) => bot !== stop.receiver);
   const verb = stop.dryRun ? "would not answer" : holds ? "will not answer" : "stopped answering";
-  const ending = stop.untilMs ? `ends in ${duration(stop.untilMs - now)}` : "until a person speaks";
+  const ending = stop.untilMs ? `Ends in ${duration(stop.untilMs - now)}` : "Until a person speaks";
   return h(
     `li.stop.${holds ? (stop.dryRun ? "dry" : "holds") : "over"}`,
     { key },
@@ -45,8 +45,8 @@ function row(stop, key, now, page) {
     h(
       "div.why",
       {},
-      h("p", {}, h("strong", {}, rule), stop.dryRun && " (dry run)", holds && `, ${ending}`),
-      setting && h("p.muted", {}, h("code", {}, setting)),
+      h("p", {}, h("strong", {}, rule), setting && [" ", h("code.muted", {}, setting)]),
+      h("p.muted", {}, [stop.dryRun && "Dry run", holds && ending].filter(Boolean).join(" · ")),
     ),
     holds
       ? releaseButton(stop, key, page)

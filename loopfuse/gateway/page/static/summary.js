@@ -10,10 +10,11 @@ export function showSummary(view) {
   const { guard, accounts } = view;
   const [allowed, suppressed, dry] = totals(view);
   const troubled = accounts.filter((account) => account.state !== "connected");
-  const pairs = guard && `of ${count(guard.conversationCount)}${guard.partial ? " or more" : ""} talking`;
+  const pairs = guard && `of ${count(guard.conversationCount)}${guard.partial ? " or more" : ""} in all`;
+  const dryRuns = guard?.dryRunCount > 0 && `and ${count(guard.dryRunCount)} in a dry run`;
   patch(
     $("tiles"),
-    tile("Stopped", guard?.stoppedCount, "now", guard?.stoppedCount > 0 && "bad"),
+    tile("Stopped", guard?.stoppedCount, dryRuns || "now", guard?.stoppedCount > 0 && "bad"),
     tile("Near a limit", guard?.nearCount, pairs, guard?.nearCount > 0 && "warn"),
     tile("Allowed", allowed + dry, `in ${span(view)}`),
     tile("Suppressed", suppressed, `in ${span(view)}`),

@@ -60,9 +60,9 @@ function row(line, key, page) {
     h(
       "p.verdict",
       {},
-      line.count > 1 && h("span.muted", {}, `${count(line.count)} × `),
       h("strong", {}, verdict),
-      line.reason !== "within_limits" && h("span.muted", {}, ` ${reasonWords(line.reason)}`),
+      line.reason !== "within_limits" && h("span.muted", {}, `: ${reasonWords(line.reason)}`),
+      line.count > 1 && [" ", h("span.times", {}, `×${count(line.count)}`)],
     ),
   );
 }

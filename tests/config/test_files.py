@@ -45,6 +45,8 @@ def test_a_file_reads_the_same_however_it_was_saved(read, encoding, newline):
         pytest.param("[" * 100_000, "nested more than 32", id="deep"),
         pytest.param('{"a":' * 40 + "1" + "}" * 40, "nested more than 32", id="deep-json"),
         pytest.param(" " * 3_000_000, "larger than 2 MB", id="large"),
+        ("{ a: [,] }", "not valid JSON5"),
+        ("{ a: 1 } /* open", "ends too early"),
         ("{ $include: 'main' }", "includes itself"),
         ("{ $include: 'absent' }", "absent: cannot be read"),
         ("{ $include: '../main' }", "is outside"),

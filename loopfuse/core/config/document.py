@@ -6,10 +6,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from loopfuse.core.config.plain_json import as_plain_json
 from loopfuse.core.config.problems import ConfigError, KeyPath, located
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
@@ -42,6 +44,7 @@ class Table(dict[str, Any]):
 class Document:
     root: Table
     files: tuple[Path, ...]  # the file that was asked for comes first
+    warnings: tuple[str, ...] = ()
 
     def file_of(self, path: KeyPath) -> Path | None:
         """The file that holds this key, or else its nearest ancestor."""
@@ -103,11 +106,11 @@ class _Pairs:
 
 
 def _parse(text: str, file: Path) -> Any:
-    try:
-        # Programs write plain JSON, and the standard parser is hundreds of times faster.
+    # The standard parser is hundreds of times faster. json5 reads what it refuses, and places mistakes.
+    with suppress(ValueError, RecursionError):
         return json.loads(text, object_pairs_hook=_Pairs)
-    except (ValueError, RecursionError):
-        pass
+    with suppress(ValueError, RecursionError):
+        return json.loads(as_plain_json(text), object_pairs_hook=_Pairs)
     import json5
 
     try:

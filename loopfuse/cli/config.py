@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from cyclopts import App, Parameter
 
 if TYPE_CHECKING:
     from loopfuse.core.config import AccountConfig, Config
+    from loopfuse.core.config.overlay import Layers
 
 app = App(name="config", help="Check a config file, explain it, or print its schema.")
 
@@ -30,14 +32,11 @@ def check(file: Path, /) -> int:
         The JSON5 config file.
     """
     from loopfuse.core.config import ConfigError
-    from loopfuse.core.config.overlay import overlay_path
 
-    if (config := _load(file)) is None:
+    if (config := _load(file, show_overlay=True)) is None:
         return 1
     _report("warning", (*config.warnings, *config.unmatched, *_idle_channels(config)))
     errors: list[str] = []
-    if (overlay := overlay_path(file)) in config.files:
-        print(f"changes made by RPC apply on top of it, from {overlay}")
     for account in config.accounts():
         try:
             print(f"account {account.channel}/{account.id}: {_state(account)}")
@@ -99,18 +98,32 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=2))
 
 
-def _load(file: Path) -> Config | None:
-    from loopfuse.core.config import ConfigError, read_config
+def _load(file: Path, *, show_overlay: bool = False) -> Config | None:
+    from loopfuse.core.config import Config, ConfigError
+    from loopfuse.core.config.overlay import read_layers
     from loopfuse.sdk.discovery import installed
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # ids come in any script, and terminals do not
     try:
+        layers = read_layers(file)
+        if show_overlay:
+            _show_overlay(layers)  # first, since it may be why the config is refused
         # Not `load_config`, which logs the warnings that these commands print.
-        return read_config(file, installed.shape)
+        return Config(layers.document, installed.shape, os.environ)
     except ConfigError as error:
         _report("error", error.problems)
         return None
+
+
+def _show_overlay(layers: Layers) -> None:
+    from loopfuse.core.config.problems import dotted
+
+    if layers.in_force:
+        print(f"changes made by RPC apply on top of it, from {layers.file}")
+    for entry in layers.in_force:
+        print(f"  {'deletes' if entry.value is None else 'sets'} {dotted(entry.path)}")
+    _report("warning", layers.earlier_notices())
 
 
 def _report(kind: str, lines: Iterable[str]) -> None:

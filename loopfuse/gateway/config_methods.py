@@ -13,10 +13,10 @@ from pydantic import Field
 
 from loopfuse.core.config import ConfigError
 from loopfuse.core.config.document import MAX_FILE_BYTES, Table, parse_table
-from loopfuse.core.config.overlay import canonical, changes, patched
+from loopfuse.core.config.patches import canonical, changes, patched
 from loopfuse.core.config.problems import dotted
 from loopfuse.core.responders import ResponderError
-from loopfuse.gateway.live_config import Edit
+from loopfuse.gateway.live_config import Edit, issues_on_wire
 from loopfuse.gateway.methods import READ, Caller, Params, RpcError
 from loopfuse.gateway.redaction import redacted, restored
 
@@ -52,7 +52,7 @@ class ConfigMethods:
         return shown | {
             "exists": self._live.exists,
             "valid": not self._live.issues,
-            "issues": [{"message": issue} for issue in self._live.issues],
+            "issues": issues_on_wire(self._live.issues),
             "parsed": shown["config"],
             "raw": json.dumps(shown["config"], indent=2),
         }
@@ -79,7 +79,7 @@ class ConfigMethods:
         try:
             changed = [dotted(path) for path in await self._live.edit(edit, base_hash=base_hash)]
         except (ConfigError, ResponderError) as error:
-            issues = [{"message": line} for line in str(error).splitlines()]
+            issues = issues_on_wire(str(error).splitlines())
             raise RpcError(f"invalid config: {error}", details={"issues": issues}) from None
         if changed:
             log.info("device %r at %s changed %s", caller.device_id, caller.address, ", ".join(changed))

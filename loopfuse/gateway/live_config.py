@@ -5,19 +5,21 @@ from __future__ import annotations
 import asyncio
 import hmac
 import importlib
-import json
 import logging
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loopfuse.core import faults
 from loopfuse.core.config import AccountConfig, Config, ConfigError
-from loopfuse.core.config.document import MAX_FILE_BYTES, Table, parse_table
-from loopfuse.core.config.overlay import Layers, canonical, changes, patch_between
-from loopfuse.core.config.problems import KeyPath, dotted
+from loopfuse.core.config.document import Table
+from loopfuse.core.config.overlay import Layers
+from loopfuse.core.config.overlay_file import overlay_text, parse_overlay
+from loopfuse.core.config.patches import canonical, changes
+from loopfuse.core.config.problems import KeyPath
 from loopfuse.core.responders import ResponderError, Responders
 from loopfuse.core.shape import ShapeLookup
 from loopfuse.gateway.config_files import ConfigFiles
@@ -53,6 +55,12 @@ class LiveConfig:
         self._hash_key = secrets.token_bytes(32)
         self._layers, self.config = self._read()
         self._check(with_warnings(self.config))
+        self.files.settle(self._layers)
+
+    @property
+    def in_file(self) -> Table:
+        """`written`, without the overlay."""
+        return self._layers.base.root
 
     @property
     def written(self) -> Table:
@@ -89,7 +97,7 @@ class LiveConfig:
             self._check_change(config)
             self.issues = ()
             log.info("the config was saved, and is now in force")
-            self._warn_of_overridden(layers)
+            await asyncio.to_thread(self.files.settle, layers)
             await self._take(layers, config)
         except (ConfigError, ResponderError) as error:
             self.issues = tuple(str(error).splitlines())
@@ -106,9 +114,8 @@ class LiveConfig:
         async with self.lock:
             await self.reload_if_saved()
             if self.issues:
-                raise RpcError(
-                    "the config file on disk is invalid; fix it and retry", details={"issues": self.issues}
-                )
+                details = {"issues": issues_on_wire(self.issues)}
+                raise RpcError("the config file on disk is invalid; fix it and retry", details=details)
             if base_hash not in (None, self.hash):
                 raise RpcError("config changed since last load; re-run config.get and retry")
             text, layers, config = await asyncio.to_thread(self._draft, edit)
@@ -124,15 +131,9 @@ class LiveConfig:
         return layers, Config(layers.document, self._shapes, os.environ)
 
     def _draft(self, edit: Edit) -> tuple[str, Layers, Config]:
-        base, overlay = self._layers.base, self.files.overlay
-        # Only what differs from the operator's file, so its secrets are not copied and its later edits count.
-        text = json.dumps(patch_between(base.root, edit(self.written)), indent=2) + "\n"
-        if len(text) > MAX_FILE_BYTES:
-            raise RpcError(
-                f"the overlay would be larger than {MAX_FILE_BYTES >> 20} MB; edit the config file instead"
-            )
+        text = overlay_text(self._layers.overlay_for(edit(self.written)))
         # From the text, so that what is checked now is what the next start will read.
-        layers = Layers(base, overlay, parse_table(text, overlay))
+        layers = replace(self._layers, overlay=parse_overlay(text, self.files.overlay))
         return text, layers, Config(layers.document, self._shapes, os.environ)
 
     async def _save(self, text: str) -> None:
@@ -162,13 +163,9 @@ class LiveConfig:
         self._layers, self.config = layers, config
         await self._on_change()
 
-    def _warn_of_overridden(self, layers: Layers) -> None:
-        overridden = [path for path, _, _ in changes(layers.base.root, layers.document.root)]
-        for path, _, _ in changes(self._layers.base.root, layers.base.root):
-            if any(path[: len(other)] == other[: len(path)] for other in overridden):
-                log.warning(
-                    "%s was edited, but %s overrides it; remove it there", dotted(path), layers.overlay
-                )
+
+def issues_on_wire(lines: Iterable[str]) -> list[dict[str, str]]:
+    return [{"message": line} for line in lines]
 
 
 def _new_account_problems(old: Config, new: Config) -> Iterator[str]:

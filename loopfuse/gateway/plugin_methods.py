@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from loopfuse.core import faults
 from loopfuse.core.config.document import Table, mapping_document
-from loopfuse.core.config.overlay import patched
+from loopfuse.core.config.patches import patched
 from loopfuse.gateway.config_methods import ConfigMethods
 from loopfuse.gateway.frames import clip
 from loopfuse.gateway.methods import READ, Caller, Methods, Params, RpcError
@@ -52,7 +52,11 @@ class PluginMethods:
             raise RpcError(f"plugin {name} {problem}", "UNAVAILABLE")
 
         def edit(current: Table) -> Table:
-            return patched(current, mapping_document({"channels": {name: {"enabled": params.enabled}}}).root)
+            block = self._service.live.in_file.get("channels", {}).get(name)
+            # A block that says nothing is on, and switching it back on should leave nothing in the overlay.
+            is_implied = params.enabled and isinstance(block, Table) and "enabled" not in block
+            patch = {"channels": {name: {"enabled": None if is_implied else params.enabled}}}
+            return patched(current, mapping_document(patch).root)
 
         written = await self._config.write(edit, caller)
         return {"ok": True, "restartRequired": False, "hash": written["hash"], "plugin": self._describe(name)}

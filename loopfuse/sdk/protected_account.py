@@ -20,7 +20,7 @@ _LIKENESS = 0.83
 def choose_account(config: Config, channel_name: str, asked: str | None) -> str:
     """The bot's account. Warns of settings that it will not get, and raises `ProtectError` for a typo."""
     # As written: `Config.accounts()` also has a default account whenever the bot's token is in the environment.
-    channel = config._reading.channels.get(channel_name)
+    channel = config.channel(channel_name)
     if channel is None:
         return DEFAULT if asked is None else asked
     if asked is None:

@@ -5,25 +5,29 @@ import os
 from contextlib import AsyncExitStack
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from loopfuse.cli import app
-from loopfuse.core.config.document import mapping_document
-from loopfuse.core.config.overlay import canonical, patch_between, patched
 from loopfuse.gateway.service import Service
 from tests.service.support import REDACTED, TOKEN, Refused, budget, chat, connect, two_accounts, until
+
+LIMIT = "channels.chat.botLoopProtection.maxEventsPerWindow"
+
+
+def saved(rig):
+    return {
+        ".".join(entry["path"]): entry["value"] for entry in json.loads(rig.overlay.read_text())["entries"]
+    }
 
 
 async def test_a_patch_goes_to_the_overlay_and_holds_in_the_next_process(rig):
     async with rig.running(two_accounts(**budget(5))) as client:
         written = rig.file.read_bytes()
         answer = await client.patch(chat(**budget(3)))
-        assert answer["changedPaths"] == ["channels.chat.botLoopProtection.maxEventsPerWindow"]
+        assert answer["changedPaths"] == [LIMIT]
         assert rig.allowed(4) == [True, True, True, False]
         assert (await client.patch(chat(**budget(3))))["noop"]
     assert rig.file.read_bytes() == written
-    assert json.loads(rig.overlay.read_text()) == chat(**budget(3))
+    assert saved(rig) == {LIMIT: 3}
     assert rig.overlay.stat().st_mode & 0o777 == 0o600
     assert sorted(rig.file.parent.iterdir()) == [rig.file, rig.overlay]
     rig.build()
@@ -57,8 +61,10 @@ async def test_applying_what_was_read_keeps_the_secrets_and_writes_none(rig, mon
         await client.write("config.apply", read["config"])
         cookies = [account.settings.cookie.get_secret_value() for account in rig.chat.accounts.values()]
         assert cookies == ["expanded-ada", "literal", "expanded-new"]
-    added = {"cy": {"cookie": "${NEW_COOKIE}"}}
-    assert json.loads(rig.overlay.read_text()) == chat(allowBots=None, accounts=added)
+    assert saved(rig) == {
+        "channels.chat.allowBots": None,
+        "channels.chat.accounts.cy.cookie": "${NEW_COOKIE}",
+    }
 
 
 async def test_of_writes_from_one_base_exactly_one_wins(rig):
@@ -95,6 +101,9 @@ async def test_a_write_needs_the_hash_of_the_file_as_it_is_now(rig, monkeypatch)
         ("[]", "must be an object"),
         ("[" * 5000, "nested more than"),
         ("{ x: 0x" + "f" * 5000 + " }", "too many digits"),
+        ("{ accessGroups: { a: NaN } }", "accessGroups.a: holds NaN or an infinity"),
+        ("{ x: [1e999] }", "x: holds NaN or an infinity"),
+        (json.dumps({"x" * 2000: dict.fromkeys(range(1100), 1)}), "overlay would be larger than 2 MB"),
         ("{ $include: 'bots.json5' }", "works only in the config file"),
         (json.dumps(chat(**budget(0))), "maxEventsPerWindow: must be a whole number"),
         (json.dumps(chat(responder={"callable": "absent:answer"})), "could not be loaded"),
@@ -140,25 +149,36 @@ async def test_a_failed_write_leaves_the_old_overlay_and_the_old_config(rig, mon
         monkeypatch.setattr(os, "fsync", full)
         with pytest.raises(Refused, match="No space left on device"):
             await client.patch(chat(**budget(4)))
-        assert (rig.limit(), json.loads(rig.overlay.read_text())) == (3, chat(**budget(3)))
+        assert (rig.limit(), saved(rig)) == (3, {LIMIT: 3})
         assert sorted(rig.file.parent.iterdir()) == [rig.file, rig.overlay]
 
 
-async def test_an_edit_that_the_overlay_hides_is_pointed_out_and_deleting_the_overlay_reverts(rig, caplog):
+async def test_a_write_of_the_files_own_value_removes_the_entry(rig):
     async with rig.running(chat(**budget(5))) as client:
-        await client.patch(chat(**budget(3)))
-        rig.save(chat(**budget(7)))
-        await until(lambda: f"maxEventsPerWindow was edited, but {rig.overlay} overrides it" in caplog.text)
-        assert rig.limit() == 3
-        rig.overlay.unlink()
-        await until(lambda: rig.limit() == 7)
+        await client.patch(chat(**budget(3), allowBots=True))
+        await client.patch(chat(**budget(5), allowBots=None))
+        assert saved(rig) == {}
+        for enabled, left in ((False, {"channels.chat.enabled": False}), (True, {})):
+            await client.call("plugins.setEnabled", pluginId="chat", enabled=enabled)
+            assert saved(rig) == left
 
 
-async def test_a_deleted_key_does_not_bring_back_a_room_that_the_operator_removed(rig):
-    async with rig.running(chat(groups={"room": budget(5)})) as client:
-        await client.patch(chat(groups={"room": {"botLoopProtection": None}}))
-        rig.save(chat(groups={}))
-        await until(lambda: rig.service.live.written["channels"] == {"chat": {"groups": {}}})
+@pytest.mark.parametrize("key", ["", "a.b", "\ud800", "line\nbreak", "//"], ids=ascii)
+async def test_any_key_survives_the_overlay(rig, key):
+    async with rig.running({"other": {key: {key: {}}}}) as client:
+        await client.patch({"other": {key: {key: {"value": key}}}})
+    assert rig.build().live.written["other"] == {key: {key: {"value": key}}}
+
+
+async def test_issues_have_one_shape_and_a_nan_in_the_file_is_one(rig):
+    async with rig.running({}) as client:
+        rig.save({"accessGroups": {"a": float("nan")}})
+        await until(lambda: rig.service.live.issues)
+        [issue] = (await client.call("config.get"))["issues"]
+        assert "accessGroups: holds NaN" in issue["message"]
+        with pytest.raises(Refused, match="on disk is invalid") as refused:
+            await client.patch(chat(**budget(3)))
+        assert refused.value.error["details"] == {"issues": [issue]}
 
 
 async def test_with_no_config_the_overlay_is_kept_in_the_state_folder(monkeypatch):
@@ -176,17 +196,3 @@ async def test_a_caller_who_changes_the_token_is_answered_and_then_closed(rig):
         assert await client.closed() == 4001
         async with rig.connect(token="another") as again:
             assert (await again.call("health"))["ok"]
-
-
-_values = st.recursive(
-    st.sampled_from([0, 1, True, False, "", "a", 1.5, [], [1], [{"a": None}]]),
-    lambda inner: st.dictionaries(st.sampled_from("abc"), inner),
-)
-_trees = st.dictionaries(st.sampled_from("abc"), _values)
-
-
-@given(_trees, _trees)
-def test_the_overlay_turns_any_config_into_any_other(old, new):
-    base = mapping_document(old).root
-    result = patched(base, mapping_document(patch_between(old, new)).root)
-    assert (canonical(result), canonical(base)) == (canonical(new), canonical(old))

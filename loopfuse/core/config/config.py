@@ -77,7 +77,7 @@ class Config:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What loads but may not do what its author meant."""
-        return tuple(dict.fromkeys(self._reading.problems.warnings))
+        return tuple(dict.fromkeys((*self._document.warnings, *self._reading.problems.warnings)))
 
     @property
     def unmatched(self) -> tuple[str, ...]:
@@ -143,9 +143,13 @@ class Config:
         """The channels that the config names, served or not."""
         return tuple(self._reading.channels)
 
+    def channel(self, name: str) -> Channel | None:
+        """One of `channels()` as it is written, with no account added from the environment."""
+        return self._reading.channels.get(name)
+
     def is_enabled(self, channel: str) -> bool:
         """Whether the config names this channel and does not switch it off."""
-        found = self._reading.channels.get(channel)
+        found = self.channel(channel)
         return found is not None and found.switched_off(None) is None
 
     def responders(self) -> list[ResponderSpec]:

@@ -1,8 +1,11 @@
-"""The overlay: what was changed by RPC, kept as a JSON merge patch beside the operator's file."""
+"""The overlay: what was changed by RPC, kept beside the operator's file.
+
+The later edit wins. Each entry records how the file stood at its key, and applies only while it stands so.
+"""
 
 from __future__ import annotations
 
-import json
+import hmac
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,23 +13,104 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from loopfuse.core.config.document import Document, Table, absolute, parse_table, read_document, read_text
+from loopfuse.core.config.document import Document, Table, absolute, read_document, read_text
+from loopfuse.core.config.keys import Responder
+from loopfuse.core.config.overlay_file import Entry, Overlay, parse_overlay
+from loopfuse.core.config.patches import ABSENT, NOT_FINITE, canonical, changes, is_finite, patched, same
 from loopfuse.core.config.problems import ConfigError, KeyPath, located
+from loopfuse.core.config.validation import keys_of
 
-ABSENT: Any = object()
+__all__ = ["ABSENT", "Layers", "overlay_path", "read_layers", "with_overlay"]
+
+_IGNORED = "the change made by RPC is ignored: this key or its parent was later edited in the config file"
 
 
 @dataclass(frozen=True)
 class Layers:
     base: Document  # the operator's file and its includes
-    overlay: Path
-    patch: Table | None  # None while there is no overlay file
+    file: Path
+    overlay: Overlay | None  # None while `file` does not exist
+
+    @cached_property
+    def in_force(self) -> list[Entry]:
+        return [entry for entry in self._open_entries if self._stands(entry)]
+
+    @cached_property
+    def overtaken(self) -> list[Entry]:
+        """Not yet marked as ignored. One whose value the operator has copied into the file is no loss."""
+        return [entry for entry in self._open_entries if not (self._stands(entry) or self._agrees(entry))]
 
     @cached_property
     def document(self) -> Document:
-        if self.patch is None:
+        if self.overlay is None:
             return self.base
-        return Document(patched(self.base.root, self.patch), (*self.base.files, self.overlay))
+        patch = Table()
+        for entry in self.in_force:
+            patch.merge(_nested(entry, self.file))
+        warnings = tuple(map(self._notice, self.overtaken))
+        return Document(patched(self.base.root, patch), (*self.base.files, self.file), warnings)
+
+    def earlier_notices(self) -> list[str]:
+        """What a gateway has logged already, and the document therefore no longer warns of."""
+        return [self._notice(entry) for entry in self._marked]
+
+    def overlay_for(self, wanted: Mapping[str, Any]) -> Overlay:
+        """Only what differs from the file, so that its secrets are not copied. Ignored entries are left out."""
+        salt = (self.overlay or Overlay()).salt
+        entries = (
+            Entry(path=path, value=value, replaced=self._digest(path, salt), parents=self._find(path)[0])
+            for at, _, new in changes(self.base.root, wanted)
+            for path, value in _leaves(at, new)
+        )
+        return Overlay(salt=salt, entries=tuple(sorted(entries, key=lambda entry: entry.path)))
+
+    def settled(self) -> Overlay | None:
+        """An overlay that gives the same config, and has taken note of the file as it is now.
+
+        What is ignored stays so if the file goes back, and a parent that the file has gained counts as one
+        that existed.
+        """
+        if self.overlay is None:
+            return None
+        marked = (Entry(path=entry.path, value=entry.value, ignored=True) for entry in self.overtaken)
+        current = self.overlay_for(self.document.root)
+        return Overlay(salt=current.salt, entries=(*current.entries, *self._marked, *marked))
+
+    @property
+    def _open_entries(self) -> list[Entry]:
+        return [entry for entry in self.overlay.entries if not entry.ignored] if self.overlay else []
+
+    @property
+    def _marked(self) -> list[Entry]:
+        return [entry for entry in self.overlay.entries if entry.ignored] if self.overlay else []
+
+    def _notice(self, entry: Entry) -> str:
+        return located(self.file, entry.path, _IGNORED)
+
+    def _stands(self, entry: Entry) -> bool:
+        assert self.overlay is not None
+        parents, _ = self._find(entry.path)
+        return parents >= entry.parents and self._digest(entry.path, self.overlay.salt) == entry.replaced
+
+    def _agrees(self, entry: Entry) -> bool:
+        parents, value = self._find(entry.path)
+        if entry.value is None:
+            return value is ABSENT
+        return parents == len(entry.path) - 1 and same(value, entry.value)
+
+    def _digest(self, path: KeyPath, salt: str) -> str | None:
+        parents, value = self._find(_taken_whole(path))
+        if value is ABSENT:
+            return None
+        return hmac.new(salt.encode(), canonical([path, parents, value]).encode(), "sha256").hexdigest()[:32]
+
+    def _find(self, path: KeyPath) -> tuple[int, Any]:
+        """How many of the key's parents the file has, and what it holds where they end."""
+        parents, value = 0, self.base.root.get(str(path[0]), ABSENT)
+        while parents + 1 < len(path) and isinstance(value, Mapping):
+            parents += 1
+            value = value.get(path[parents], ABSENT)
+        return parents, value
 
 
 def overlay_path(config: str | os.PathLike[str]) -> Path:
@@ -37,57 +121,35 @@ def read_layers(path: str | os.PathLike[str]) -> Layers:
     return with_overlay(read_document(path), overlay_path(path))
 
 
-def with_overlay(base: Document, overlay: Path, read: Callable[[Path], str] = read_text) -> Layers:
-    return Layers(base, overlay, parse_table(read(overlay), overlay) if os.path.exists(overlay) else None)
+def with_overlay(base: Document, file: Path, read: Callable[[Path], str] = read_text) -> Layers:
+    return Layers(base, file, parse_overlay(read(file), file) if os.path.exists(file) else None)
 
 
-def patched(target: Table, patch: Table) -> Table:
-    """A copy of `target` in which objects are merged, null has deleted, and any other value has replaced."""
-    result = Table()
-    result.update(target)
-    result.files.update(target.files)
-    for key, value in patch.items():
-        old = target.get(key)
-        if value is None:
-            result.pop(key, None)
-        elif isinstance(value, Table) and isinstance(old, Table):
-            result[key] = patched(old, value)
-        else:
-            new = patched(Table(), value) if isinstance(value, Table) else value
-            # Deleting a key from a room or an account that is gone must not bring that entry back.
-            if new or new == value:
-                result[key], result.files[key] = new, patch.files[key]
-    return result
+def _leaves(path: KeyPath, value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """A new object is set key by key, so that the operator can add others to it."""
+    if isinstance(value, Mapping) and value:
+        for key, item in value.items():
+            yield from _leaves((*path, key), item)
+    elif value is None:
+        raise ConfigError(located(None, path, "is null; give it a value, or leave the key out"))
+    elif value is not ABSENT and not is_finite(value):
+        raise ConfigError(located(None, path, NOT_FINITE))
+    else:
+        yield tuple(map(str, path)), None if value is ABSENT else value
 
 
-def patch_between(old: Mapping[str, Any], new: Mapping[str, Any], path: KeyPath = ()) -> dict[str, Any]:
-    """The least patch that turns `old` into `new`. Raises `ConfigError` for a null, which none can set."""
-    patch: dict[str, Any] = {key: None for key in old if key not in new}
-    for key, value in new.items():
-        before = old.get(key, ABSENT)
-        if same(before, value):
-            continue
-        if value is None:
-            raise ConfigError(located(None, (*path, key), "is null; give it a value, or leave the key out"))
-        if isinstance(value, Mapping):
-            value = patch_between(before if isinstance(before, Mapping) else {}, value, (*path, key))
-        patch[key] = value
-    return patch
+def _taken_whole(path: KeyPath) -> KeyPath:
+    """Halves of two responders make none, and one's headers must not go to the other's URL."""
+    for depth, key in enumerate(path[:-1], 1):
+        if key == "responder" and path[depth] in keys_of(Responder):
+            return path[:depth]
+    return path
 
 
-def changes(old: Any, new: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any, Any]]:
-    """Each place where two trees differ, with both values. A missing one is `ABSENT`."""
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
-        for key in {**old, **new}:
-            yield from changes(old.get(key, ABSENT), new.get(key, ABSENT), (*path, key))
-    elif not same(old, new):
-        yield path, old, new
-
-
-def same(one: Any, other: Any) -> bool:
-    return one is other or (ABSENT not in (one, other) and canonical(one) == canonical(other))
-
-
-def canonical(value: Any) -> str:
-    """Text to compare values by. To `==`, true is 1 and NaN is not itself."""
-    return json.dumps(value, sort_keys=True)
+def _nested(entry: Entry, file: Path) -> Table:
+    inner: Any = entry.value
+    for key in reversed(entry.path):
+        table = Table()
+        table[key], table.files[key] = inner, file
+        inner = table
+    return table

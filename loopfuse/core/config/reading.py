@@ -10,6 +10,7 @@ from loopfuse.core.config.channels import Channel, ChannelReader
 from loopfuse.core.config.doubts import warn_of_doubts
 from loopfuse.core.config.keys import LevelKeys
 from loopfuse.core.config.levels import LIMIT_KEYS, PROTECTION, Level, LevelReader
+from loopfuse.core.config.patches import NOT_FINITE, is_finite
 from loopfuse.core.config.problems import KeyPath, Problems
 from loopfuse.core.config.secrets import Secrets
 from loopfuse.core.config.spelling import misspelt, misspelt_channel
@@ -61,6 +62,8 @@ class Reading:
                 self._refuse_layered(key, value, ())
         if isinstance(gateway := self._root.get("gateway"), Mapping) and "rateLimit" in gateway:
             self.problems.error(("gateway", "rateLimit"), "move it to gateway.auth.rateLimit")
+        if not is_finite(self._root.get("accessGroups")):  # `config.get` returns this block as it is
+            self.problems.error(("accessGroups",), NOT_FINITE)
         if self._root.get("bindings"):
             self.problems.warn(("bindings",), "is not read; give each account or room a responder instead")
 

@@ -50,7 +50,8 @@ export class ConfigDialog {
     const asked = ++this.#asked;
     const answer = await this.#link.call("config.explain", place).catch((error) => ({ error }));
     if (asked !== this.#asked) return;
-    if (answer.error) return patch($("settings"), h("p.notice.bad", {}, `Cannot show it: ${answer.error.message}.`));
+    if (answer.error)
+      return patch($("settings"), h("p.notice.bad", {}, `Cannot show it: ${answer.error.message}.`));
     this.#fields.parent.value = answer.parent ?? "";
     if (!place.parent) this.#fields.parent.dataset.seen = this.#fields.parent.value;
     this.#fields.direct.checked = answer.direct;
@@ -61,8 +62,11 @@ export class ConfigDialog {
     patch(
       $("settings"),
       this.#doubt(place),
-      table("botLoopProtection", answer.settings.filter(isLimit)),
-      table("Who is answered", answer.settings.filter((setting) => !isLimit(setting))),
+      table("Loop protection", answer.settings.filter(isLimit)),
+      table(
+        "Who is answered",
+        answer.settings.filter((setting) => !isLimit(setting)),
+      ),
     );
   }
 
@@ -71,7 +75,10 @@ export class ConfigDialog {
     if (accounts?.includes(account)) return null;
     const words = accounts
       ? ["The config has no account ", name(account, "bot"), " there, so the channel's own settings apply."]
-      : [channel ? "The config does not name this channel. " : "", "These are the defaults for every channel."];
+      : [
+          channel ? "The config does not name this channel. " : "",
+          "These are the defaults for every channel.",
+        ];
     return h("p.notice", {}, h("span", {}, words));
   }
 
@@ -88,7 +95,10 @@ function table(title, settings) {
 }
 
 function row({ key, value, leftOut, level, path, file }) {
-  const written = visible(JSON.stringify(value, null, 1).replace(/\n */g, " ")).replaceAll(`"${REDACTED}"`, "(hidden)");
+  const written = visible(JSON.stringify(value, null, 1).replace(/\n */g, " ")).replaceAll(
+    `"${REDACTED}"`,
+    "(hidden)",
+  );
   const block = path?.endsWith(`.${key}`) ? path.slice(0, -key.length - 1) : path;
   return h(
     `tr.${level === "built-in" ? "" : "set"}`,

@@ -4,12 +4,16 @@ import { $, h } from "./dom.js";
 import { NO_MATCH, READING, where, who } from "./parts.js";
 import { duration, name } from "./words.js";
 
-const EMPTY = ["No bots are talking to each other", "A pair shows here once one of your bots answers another bot."];
+const EMPTY = [
+  "No bots are talking to each other",
+  "A pair shows here once one of your bots answers another bot.",
+];
 const FRESH_MS = 5000;
 
 export function showConversations(list, view, page) {
   const age = view.nowMs - view.guard?.atMs;
-  $("conversations-note").textContent = `nearest to a limit first${age > FRESH_MS ? `, ${duration(age)} ago` : ""}`;
+  $("conversations-note").textContent =
+    `nearest to a limit first${age > FRESH_MS ? `, ${duration(age)} ago` : ""}`;
   list.show(view.guard?.conversations ?? [], {
     key: ({ channel, account, conversation, bots }) => JSON.stringify([channel, account, conversation, bots]),
     row: (conversation, key) => row(conversation, key, page),
@@ -32,8 +36,12 @@ function row(conversation, key, page) {
         : who(bots[0], receivers.length ? "answers and is answered by" : "talks with", bots[1]),
       where(conversation, page),
     ),
-    meter("Window", window, conversation.windowStopped, dryRun),
-    meter(turnsLabel, turns, conversation.turnsStopped, dryRun),
+    h(
+      "div.side",
+      {},
+      meter("Window", window, conversation.windowStopped, dryRun),
+      meter(turnsLabel, turns, conversation.turnsStopped, dryRun),
+    ),
   );
 }
 

@@ -13,11 +13,15 @@ export function showDoor(link, updatedAt) {
   document.body.dataset.state = state;
   write($("link-state"), `${STATES[state] ?? ""}${isReadOnly ? ", read-only" : ""}`);
   $("actions").hidden = state === "signed-out" || state === "refused";
+  write($("sign-out"), updatedAt ? "Sign out" : "Cancel");
   $("open-config").hidden = !updatedAt;
 
   $("offline").hidden = state !== "offline";
   const shown = updatedAt ? `This is how things stood at ${timeOfDay(updatedAt)}.` : "Is loopfuse running?";
-  write($("offline-text"), `Cannot reach the gateway. ${shown} Trying again ${wait === "0 s" ? "now" : `in ${wait}`}.`);
+  write(
+    $("offline-text"),
+    `Cannot reach the gateway. ${shown} Trying again ${wait === "0 s" ? "now" : `in ${wait}`}.`,
+  );
 
   $("sign-in").hidden = !["signed-out", "refused", "locked"].includes(state);
   $("secret").disabled = $("submit").disabled = state === "locked";

@@ -64,7 +64,8 @@ export class Link {
   /** Resolves to the payload. Rejects with the gateway's error, which has a `code`, or with a plain Error. */
   call(method, params) {
     return new Promise((resolve, reject) => {
-      if (this.#socket?.readyState !== WebSocket.OPEN) return reject(new Error("the gateway is not connected"));
+      if (this.#socket?.readyState !== WebSocket.OPEN)
+        return reject(new Error("the gateway is not connected"));
       const id = String(++this.#ids);
       this.#calls.set(id, { resolve, reject, deadline: setTimeout(() => this.#lost(), ANSWER_MS) });
       this.#socket.send(JSON.stringify({ type: "req", id, method, params }));

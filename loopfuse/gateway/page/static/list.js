@@ -22,7 +22,10 @@ export class List {
     for (const type of ["pointermove", "pointerdown", "focusin"]) {
       this.#rows.addEventListener(type, () => (this.#steadyUntil = Date.now() + STEADY_MS));
     }
-    this.#rows.addEventListener("pointerleave", ({ pointerType }) => pointerType === "mouse" && this.unsteady());
+    this.#rows.addEventListener(
+      "pointerleave",
+      ({ pointerType }) => pointerType === "mouse" && this.unsteady(),
+    );
   }
 
   /** One more than the short form shows, to learn whether there are more. */
@@ -41,12 +44,19 @@ export class List {
     const held = Date.now() < this.#steadyUntil ? [...this.#shown].map(([id, item]) => [id, gone(item)]) : [];
     const entries = [...new Map([...held, ...fresh])].slice(0, this.#isLong ? MOST_ROWS : this.#short);
     this.#shown = new Map(entries);
-    patch(this.#rows, entries.map(([id, item]) => row(item, id)));
+    patch(
+      this.#rows,
+      entries.map(([id, item]) => row(item, id)),
+    );
     patch(
       this.#footer,
       !entries.length && h("p.empty", {}, h("strong", {}, empty[0]), empty[1]),
       items.length > this.#short &&
-        h("button.link", { key: "resize", click: () => this.#resize() }, this.#isLong ? "Show fewer" : "Show more"),
+        h(
+          "button.link",
+          { key: "resize", click: () => this.#resize() },
+          this.#isLong ? "Show fewer" : "Show more",
+        ),
       entries.length === MOST_ROWS && h("span.muted", {}, `The first ${MOST_ROWS}. Filter to find others.`),
     );
   }

@@ -3,7 +3,10 @@
 import { h } from "./dom.js";
 import { name, visible } from "./words.js";
 
-export const NO_MATCH = ["Nothing matches the filter", "It looks at the ids of bots, rooms, accounts and channels."];
+export const NO_MATCH = [
+  "Nothing matches the filter",
+  "It looks at the ids of bots, rooms, accounts and channels.",
+];
 export const READING = ["Reading the guard's records…", ""];
 
 export function who(first, verb, second) {
@@ -12,7 +15,11 @@ export function who(first, verb, second) {
 
 export function roomButton(place, page) {
   const label = `Config of the room ${visible(place.conversation)}`;
-  return h("button.link", { click: () => page.openConfig(place), "aria-label": label }, name(place.conversation));
+  return h(
+    "button.link",
+    { click: () => page.openConfig(place), "aria-label": label },
+    name(place.conversation),
+  );
 }
 
 export function where(place, page, ...more) {

@@ -10,7 +10,10 @@ const RULES = {
   stale_turns: ["Nothing new", "maxStaleTurns"],
   feed_check: ["Checking a feed"],
 };
-const EMPTY = ["No loop has been stopped", "When bots trip a limit, they show here with a button to release them."];
+const EMPTY = [
+  "No loop has been stopped",
+  "When bots trip a limit, they show here with a button to release them.",
+];
 
 const releasing = new Set();
 
@@ -43,14 +46,18 @@ function row(stop, key, now, page) {
       where(stop, page, stop.atMs && ` · ${duration(now - stop.atMs)} ago`),
     ),
     h(
-      "div.why",
+      "div.side",
       {},
-      h("p", {}, h("strong", {}, rule), setting && [" ", h("code.muted", {}, setting)]),
-      h("p.muted", {}, [stop.dryRun && "Dry run", holds && ending].filter(Boolean).join(" · ")),
+      h(
+        "div.why",
+        {},
+        h("p", {}, h("strong", {}, rule), setting && [" ", h("code.muted", {}, setting)]),
+        h("p.muted", {}, [stop.dryRun && "Dry run", holds && ending].filter(Boolean).join(" · ")),
+      ),
+      holds
+        ? releaseButton(stop, key, page)
+        : h("span.outcome", {}, { released: "Released", ended: "Ended" }[stop.state]),
     ),
-    holds
-      ? releaseButton(stop, key, page)
-      : h("span.outcome", {}, { released: "Released", ended: "Ended" }[stop.state]),
   );
 }
 
@@ -75,7 +82,7 @@ async function release(stop, key, page) {
   releasing.add(key);
   try {
     const { released } = await page.call("page.release", selection(stop));
-    page.say(released ? "Released. Their next message will be answered." : "That stop had already ended.");
+    page.say(released ? "Released. That count starts afresh." : "That stop had already ended.");
     // The button is about to go, and the keyboard would lose its place.
     $("stops-title").focus({ preventScroll: true });
   } catch (error) {

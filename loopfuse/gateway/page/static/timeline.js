@@ -27,14 +27,23 @@ function showChart(view) {
   const [allowed, suppressed, dry] = totals(view);
   const part = (messages, kind) =>
     messages > 0 && h(`div.${KINDS[kind]}`, { style: { height: `${(100 * messages) / tallest}%` } });
-  $("chart").ariaLabel = `${count(allowed + dry)} allowed and ${count(suppressed)} suppressed in ${span(view)}`;
-  patch($("chart"), view.bars.map((bar) => h("div", {}, bar.map(part))));
+  $("chart").ariaLabel =
+    `${count(allowed + dry)} allowed and ${count(suppressed)} suppressed in ${span(view)}`;
+  patch(
+    $("chart"),
+    view.bars.map((bar) => h("div", {}, bar.map(part))),
+  );
   patch(
     $("chart-caption"),
     h("span.key.allowed", {}, "Allowed"),
     h("span.key.suppressed", {}, "Suppressed"),
     dry > 0 && h("span.key.dry", {}, "Dry run"),
-    h("span.scale", {}, `all rooms, last ${span(view)}`, tallest > 0 && `; peak ${count(tallest)} in ${duration(view.barMs)}`),
+    h(
+      "span.scale",
+      {},
+      `all rooms, last ${span(view)}`,
+      tallest > 0 && `; peak ${count(tallest)} in ${duration(view.barMs)}`,
+    ),
   );
 }
 

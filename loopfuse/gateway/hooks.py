@@ -11,23 +11,21 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import web
 
 from loopfuse.core.admission import Outcome
-from loopfuse.core.config.spelling import nearest
 from loopfuse.core.facts import Facts
 from loopfuse.core.queues import Ending
 from loopfuse.core.reply import Reply
 from loopfuse.core.rules.notice import notice_for
 from loopfuse.core.verdict import Reason, Verdict
-from loopfuse.gateway import bounds, frames
+from loopfuse.gateway import bounds
 from loopfuse.gateway.access import bearer
 from loopfuse.gateway.credentials import matches
 from loopfuse.gateway.frames import Malformed
+from loopfuse.gateway.json_facts import facts_of, read_fields, take_observe
 from loopfuse.sdk.listener import read_body
 
 if TYPE_CHECKING:
     from loopfuse.gateway.service import Service
 
-_FIELDS = tuple(field.name for field in dataclasses.fields(Facts))
-_REQUIRED = tuple(field.name for field in dataclasses.fields(Facts) if field.default is dataclasses.MISSING)
 _JSON = {"Content-Type": "application/json"}
 _OBSERVED = b'{"ok": true, "observed": true}'
 
@@ -70,21 +68,18 @@ class Hooks:
             return _error(404, "no such hook; the hooks are check and message")
         try:
             body = await read_body(request, bounds.MAX_HOOK_BYTES)
-            fields = _read_fields(body)
+            fields = read_fields(_text(body))
             if name == "message":
-                return await self._message(_facts(fields))
-            observe = fields.pop("observe", False)
-            if observe is False:
-                facts = _facts(fields)
+                return await self._message(facts_of(fields))
+            if not take_observe(fields):
+                facts = facts_of(fields)
                 verdict = await self._service.guard.acheck(facts)
                 self._service.dispatcher.report_verdict(facts, verdict)
                 answer = _verdict_body(
                     verdict.allowed, verdict.reason, verdict.retry_after, verdict.dry_run, verdict.tripped
                 )
                 return web.Response(body=answer, headers=_JSON)
-            if observe is not True:
-                raise Malformed("observe must be true or false")
-            self._service.guard.observe(_facts(fields))
+            self._service.guard.observe(facts_of(fields))
             return web.Response(body=_OBSERVED, headers=_JSON)
         except Malformed as fault:
             return _error(400, str(fault))
@@ -130,31 +125,11 @@ def _verdict_body(allowed: bool, reason: Reason, wait: float | None, dry_run: bo
     return json.dumps({"ok": True, **answer}).encode()
 
 
-def _read_fields(body: bytes) -> dict[str, Any]:
+def _text(body: bytes) -> str:
     try:
-        fields = frames.parse_object(body.decode(json.detect_encoding(body)))
+        return body.decode(json.detect_encoding(body))
     except UnicodeDecodeError:
         raise Malformed("the body is not UTF-8 text") from None
-    # The guard keeps ids, so their size bounds its memory.
-    if len(body) > bounds.MAX_ID_CHARACTERS:
-        for name, value in fields.items():
-            if name != "text" and isinstance(value, str) and len(value) > bounds.MAX_ID_CHARACTERS:
-                raise Malformed(f"{frames.clip(name)} is over {bounds.MAX_ID_CHARACTERS} characters")
-    return fields
-
-
-def _facts(fields: dict[str, Any]) -> Facts:
-    try:
-        return Facts(**fields)
-    except (TypeError, ValueError) as error:
-        problem = str(error).removeprefix("Facts.").replace("True or False", "true or false")
-    if (unknown := next((name for name in fields if name not in _FIELDS), None)) is not None:
-        meant = nearest(unknown, _FIELDS, 0.7)
-        fix = f"did you mean {meant}?" if meant else f"the fields are {', '.join(_FIELDS)}"
-        problem = f"unknown field {frames.clip(unknown)!r}; {fix}"
-    elif missing := [name for name in _REQUIRED if name not in fields]:
-        problem = f"{', '.join(missing)} required"
-    raise Malformed(problem.replace("NoneType", "null").replace("or None", "or null"))
 
 
 def _error(status: int, problem: str) -> web.Response:

@@ -15,6 +15,7 @@ from loopfuse.sdk.channel import (
     Settings,
     Transport,
 )
+from loopfuse.sdk.exports import BrokenRecord, Export, ExportFile, ExportReader, required
 from loopfuse.sdk.gate import Gate
 from loopfuse.sdk.latest import Latest
 from loopfuse.sdk.retrying import TemporarySendError, retry_send
@@ -22,7 +23,11 @@ from loopfuse.sdk.retrying import TemporarySendError, retry_send
 __all__ = [
     "Account",
     "AccountError",
+    "BrokenRecord",
     "Channel",
+    "Export",
+    "ExportFile",
+    "ExportReader",
     "Facts",
     "Gate",
     "HttpRequest",
@@ -36,5 +41,6 @@ __all__ = [
     "Settings",
     "TemporarySendError",
     "Transport",
+    "required",
     "retry_send",
 ]

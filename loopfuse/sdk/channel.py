@@ -16,6 +16,7 @@ from loopfuse.core.facts import Facts
 from loopfuse.core.shape import Rooms
 
 if TYPE_CHECKING:
+    from loopfuse.sdk.exports import ExportReader
     from loopfuse.sdk.gate import Gate
 
 
@@ -147,6 +148,7 @@ class Channel(ABC, Generic[SettingsT]):
     open_by_default: ClassVar[bool] = False  # True only where no stranger can reach the bot
     identifies_bots: ClassVar[bool] = True  # False keeps the channel outside the guard
     bot_types: ClassVar[tuple[str, ...]] = ()  # what `protect` takes, each as "module:Class"
+    export_reader: ClassVar[type[ExportReader] | None] = None  # for `loopfuse replay`
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A plugin that lists `bot_types` may be for `protect()` alone, with no transport and no settings."""

@@ -1,4 +1,4 @@
-"""Discord, on discord.py. This module, `settings`, `content` and `markup` work without that library."""
+"""Discord, on discord.py. This module, `settings`, `content`, `export` and `markup` work without it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from loopfuse.channels.discord import markup
+from loopfuse.channels.discord.export import ChatExporterJson
 from loopfuse.channels.discord.settings import DiscordSettings
 from loopfuse.sdk import Account, Channel, Gate, Rooms, Transport
 
@@ -20,6 +21,7 @@ class DiscordChannel(Channel[DiscordSettings]):
     extra = "discord"
     max_message_size = 2000
     bot_types = ("discord:Client",)  # Bot and the sharded classes derive from it
+    export_reader = ChatExporterJson
 
     def transport(self, account: Account[DiscordSettings]) -> Transport:
         from loopfuse.channels.discord.transport import DiscordTransport

@@ -1,4 +1,4 @@
-"""Matrix, on matrix-nio. This module, `settings`, `events` and `content` work without nio."""
+"""Matrix, on matrix-nio. This module, `settings`, `events`, `export` and `content` work without nio."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from loopfuse.channels.matrix import content
+from loopfuse.channels.matrix.export import ElementExport
 from loopfuse.channels.matrix.settings import USER_ID, MatrixSettings, is_user_id
 from loopfuse.sdk import Account, Channel, Gate, Rooms, Transport
 
@@ -35,6 +36,7 @@ class MatrixChannel(Channel[MatrixSettings]):
     extra = "matrix"
     max_message_size = content.MAX_SIZE
     bot_types = ("nio:AsyncClient",)
+    export_reader = ElementExport
 
     def transport(self, account: Account[MatrixSettings]) -> Transport:
         from loopfuse.channels.matrix.transport import MatrixTransport

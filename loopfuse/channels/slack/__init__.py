@@ -1,10 +1,11 @@
-"""Slack, on slack-bolt and its slack-sdk. This module, `settings`, `events` and `text` work without them."""
+"""Slack, on slack-bolt. This module, `settings`, `events`, `export` and `text` work without it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+from loopfuse.channels.slack.export import SlackExport
 from loopfuse.channels.slack.settings import SlackSettings
 from loopfuse.channels.slack.text import escape
 from loopfuse.sdk import Account, Channel, Gate, Rooms, Transport
@@ -31,6 +32,7 @@ class SlackChannel(Channel[SlackSettings]):
     extra = "slack"
     max_message_size = 4000  # Slack may split a longer text itself
     bot_types = ("slack_bolt.app.app:App", "slack_bolt.app.async_app:AsyncApp")
+    export_reader = SlackExport
 
     def transport(self, account: Account[SlackSettings]) -> Transport:
         from loopfuse.channels.slack.transport import SlackTransport

@@ -7,9 +7,7 @@ from loopfuse.sdk import Facts, Latest
 
 _SLACKBOT = "USLACKBOT"
 # Any other subtype is the system's: a bot's channel_join has no bot_id, and would pass for a person.
-_SPEECH = frozenset(
-    {None, "bot_message", "file_share", "me_message", "slackbot_response", "thread_broadcast"}
-)
+SPEECH = frozenset({None, "bot_message", "file_share", "me_message", "slackbot_response", "thread_broadcast"})
 _CHANGES = frozenset({"message_changed", "message_replied"})
 _MAX_BOTS = 10_000
 
@@ -53,7 +51,7 @@ class EventReader:
         ts, sender, bot_id = message.get("ts"), message.get("user"), message.get("bot_id")
         if bot_id:
             sender = me if bot_id == my_bot_id else self._sender(bot_id, sender)
-        if subtype not in _SPEECH or not (ts and sender and conversation):
+        if subtype not in SPEECH or not (ts and sender and conversation):
             return None
         at = event.get("ts") or ts
         # Editing a mention fires app_mention again. On a plain message, `edited` only marks a final text.

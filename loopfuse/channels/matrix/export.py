@@ -1,0 +1,56 @@
+"""Element's JSON export: one room's events, under a header of display names."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from loopfuse.channels.matrix.events import EventReader, related_id, section
+from loopfuse.sdk import BrokenRecord, Export, ExportFile, ExportReader, required
+
+
+class ElementExport(ExportReader):
+    title = "Element JSON export"
+
+    def __init__(self, export: Export) -> None:
+        super().__init__(export)
+        self._events = EventReader("", export.channel, finds_mentions=False)
+
+    def read(self, file: ExportFile) -> bool:
+        preview = file.preview()
+        if not isinstance(preview, dict) or not isinstance(preview.get("messages"), list):
+            return False
+        events = [event for event in preview["messages"] if isinstance(event, dict)]
+        if "room_name" not in preview and not any("origin_server_ts" in event for event in events):
+            return False
+        name = file.member("room_name")
+        room = next(filter(None, (event.get("room_id") for event in events)), name)
+        self.export.name(room, name)
+        file.each(partial(self._take, room), "messages")
+        return True
+
+    def _take(self, room: str, event: dict[str, Any]) -> None:
+        kind = required(event, "type", str)
+        if kind == "m.room.member":
+            self.export.name(required(event, "state_key", str), section(event, "content").get("displayname"))
+        if kind != "m.room.message" and kind != "m.room.encrypted":
+            self.export.add(None)
+            return
+        required(event, "sender", str)
+        required(event, "event_id", str)
+        content = required(event, "content", dict)
+        edited = related_id(event, "m.replace") if "m.relates_to" in content else None
+        if edited:
+            # Read as a message of its own, because its original may come later or from another file.
+            event |= {"event_id": edited, "content": section(content, "m.new_content")}
+        facts = self._events.read(event, event.get("room_id") or room, "")
+        if facts is not None:
+            if facts.timestamp is None:
+                raise BrokenRecord("origin_server_ts must be a whole number of epoch milliseconds")
+            if kind == "m.room.encrypted" or content.get("msgtype") == "m.bad.encrypted":
+                self.export.warn("Element could not decrypt some messages, so they never count as repeats")
+            facts.is_edit = edited is not None
+            match content:
+                case {"m.mentions": {"user_ids": [str(first), *_]}}:
+                    facts.receiver = first
+        self.export.add(facts)

@@ -82,6 +82,42 @@ def acp(config: Path | None = None, /, *, library_logs: bool = False) -> int:
     return serve(config, library_logs=library_logs)
 
 
+@app.command(name="replay")
+def replay_export(
+    export: Path,
+    /,
+    *more: Annotated[Path, Parameter(show=False)],
+    config: Path | None = None,
+    guarded: Annotated[str | None, Parameter(name="--as")] = None,
+    account: str | None = None,
+    bot: tuple[str, ...] = (),
+    json: bool = False,
+) -> int:
+    """Run exported chat history through the guard, and report the loops that it would have stopped.
+
+    Parameters
+    ----------
+    export
+        A Slack export, DiscordChatExporter JSON, Element's JSON export or JSON Lines of facts: one or more
+        files, folders or zips.
+    config
+        The JSON5 config file whose limits apply. Left out, the built-in ones.
+    guarded
+        Give only this bot a guard, by id or name. Left out, every bot has one.
+    account
+        The account of the config whose settings the bots get.
+    bot
+        The id of a bot that the export does not flag. Repeat it for each.
+    json
+        Print the report as JSON.
+    """
+    from loopfuse.cli.replay import replay_command
+
+    return replay_command(
+        (export, *more), config, guarded=guarded, account=account, bots=bot, wants_json=json
+    )
+
+
 @app.command
 def channels() -> None:
     """List the installed channel plugins, and whether each is ready."""

@@ -1,0 +1,72 @@
+"""`loopfuse replay`: real chat history through the real guard."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from loopfuse.cli.replay.files import ReplayError
+from loopfuse.cli.replay.findings import Findings
+from loopfuse.cli.replay.report import as_json, as_text, describe_broken
+from loopfuse.cli.replay.run import Progress, replay
+from loopfuse.cli.replay.settings import read_guard_config
+from loopfuse.cli.terminal import visible
+from loopfuse.core.config import ConfigError
+
+_MOST_BROKEN = 100
+
+
+def replay_command(
+    exports: Sequence[Path],
+    config_file: Path | None,
+    *,
+    guarded: str | None,
+    account: str | None,
+    bots: Sequence[str],
+    wants_json: bool,
+) -> int:
+    # The report tells of each stop, so the guard's warnings would only repeat it.
+    logging.getLogger("loopfuse.guard").addFilter(lambda record: "failed" in record.getMessage())
+    findings, errors = Findings(), list[str]()
+    try:
+        config = read_guard_config(config_file)
+        with _progress_bar() as progress:
+            replay(exports, config, findings, guarded=guarded, account=account, bots=bots, progress=progress)
+    except ConfigError as error:
+        errors += error.problems
+    except ReplayError as error:
+        errors.append(str(error))
+    except KeyboardInterrupt:
+        return 130
+
+    if not errors:
+        print(
+            json.dumps(as_json(findings), indent=2) if wants_json else "\n".join(as_text(findings)),
+            flush=True,
+        )
+    problems = [describe_broken(broken) for broken in findings.broken[:_MOST_BROKEN]]
+    if unlisted := findings.broken_count - len(problems):
+        problems.append(f"{unlisted:,} more records are broken; --json lists the first 10,000")
+    for kind, lines in (("warning", (*problems, *findings.warnings)), ("error", errors)):
+        for line in lines:
+            print(f"{kind}: {visible(line)}", file=sys.stderr)
+    return 1 if errors else 0
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(
+        console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False
+    ) as bar:
+        tasks = {stage: bar.add_task(stage, total=None) for stage in ("Reading", "Replaying")}
+        yield lambda stage, done, total: bar.update(tasks[stage], completed=done, total=total)

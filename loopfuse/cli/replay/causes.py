@@ -1,0 +1,261 @@
+"""Works out from a room's timing which bot messages no other bot's answer can have caused."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from statistics import fmean, median
+from typing import TypeVar
+
+from loopfuse.cli.replay import rhythm
+from loopfuse.cli.replay.history import History
+from loopfuse.cli.replay.rhythm import Partner, Step
+from loopfuse.core.rules.habits import PART_SECONDS, Habits, wording_of
+from loopfuse.core.rules.phrases import phrases_of
+from loopfuse.core.rules.trust import PATIENCE_SECONDS
+
+ItemT = TypeVar("ItemT")
+
+# Plain numbers, because there is one for every message.
+ANSWER = 0  # it may answer another bot
+DOUBTFUL = 1  # so may this, though it could as well be a feed's
+FOLLOW_UP = 2  # it answers a feed or a person
+OWN_ACCORD = 3
+
+_SAMPLE = 200
+_MAX_PARTS, _MAX_PARTNERS, _MAX_DEPTH = 12, 8, 8
+_OWN_THREAD_POSTS = 8
+_FOLLOW_UPS = 3  # to one message: a status line, the answer and a last word
+_SILENT_GAPS, _SILENT_SECONDS = 5, 120.0
+# Runs of gaps under a share of the mean, so long that a random feed has one about once in 10,000 posts.
+_FASTER = ((0.25, re.compile(b"\x01{6,}")), (0.9, re.compile(b"\x01{20,}")))
+
+
+def find_causes(history: History) -> bytearray:
+    """One of the four causes for each message. A person's is left at zero."""
+    return _Room(history).label()
+
+
+class _Stream:
+    """One bot's turns in one thread. Parts of a long message are one turn."""
+
+    def __init__(self, posts: Sequence[int], times: Sequence[float], before: Sequence[int]) -> None:
+        self.posts = posts
+        self.starts = array("I")  # each turn's place in `posts`
+        self.turns = array("I")  # its first message
+        self.gaps = array("d")  # since the turn before it
+        last, began, parts = -1, -math.inf, 0
+        for place, post in enumerate(posts):
+            at = times[post]
+            if parts and before[post] < last and at - times[last] < PART_SECONDS:
+                parts -= 1
+            else:
+                self.starts.append(place)
+                self.turns.append(post)
+                self.gaps.append(at - began)
+                began, parts = at, _MAX_PARTS if at - began > 4 * PART_SECONDS else 0
+            last = post
+        self.starts.append(len(posts))
+
+    def messages(self, first: int, last: int) -> Sequence[int]:
+        return self.posts[self.starts[first] : self.starts[last + 1]]
+
+
+class _Room:
+    def __init__(self, history: History) -> None:
+        self._history, self._times = history, history.times
+        self._causes = bytearray(len(history.times))
+        self._bot_messages = array("I", (n for n, is_bot in enumerate(history.is_bot) if is_bot))
+        self._posts: dict[str, array[int]] = defaultdict(partial(array, "I"))
+        for message in self._bot_messages:
+            self._posts[history.senders[message]].append(message)
+        self._before = self._nearest_other(self._bot_messages)
+        self._after = self._nearest_other(self._bot_messages[::-1])
+        self._person_at = array("d", self._last_person_times())
+        self._stretches: list[tuple[_Stream, Sequence[int]]] = []  # those that may be answers
+
+    def label(self) -> bytearray:
+        for sender, posts in self._posts.items():
+            if sender in self._history.exempt:
+                for post in posts:
+                    self._causes[post] = OWN_ACCORD
+            elif len(posts) > 1:
+                for in_thread in self._by_thread(posts):
+                    stream = _Stream(in_thread, self._times, self._before)
+                    self._label(stream, range(1, len(stream.turns)), None, _MAX_DEPTH)
+        is_bot = self._history.is_bot
+        prompts = array("d", (t for n, t in enumerate(self._times) if not is_bot[n] or self._is_own(n)))
+        for stream, turns in self._stretches if prompts else ():
+            self._label_follow_ups(stream, turns, prompts)
+        return self._causes
+
+    def _is_own(self, message: int) -> bool:
+        return self._causes[message] == OWN_ACCORD
+
+    def _nearest_other(self, messages: Sequence[int]) -> array[int]:
+        """For each message, the last before it by another bot: in its thread, or failing that anywhere."""
+        senders, threads = self._history.senders, self._history.threads
+        nearest = array("i", [-1]) * len(senders)
+        in_thread: dict[str, tuple[int, int]] = {}
+        last = other = -1
+        for message in messages:
+            sender, thread = senders[message], threads[message]
+            if last >= 0 and senders[last] != sender:
+                other = last
+            last, nearest[message] = message, other
+            if thread is not None:
+                last_here, other_here = in_thread.get(thread, (-1, -1))
+                if last_here >= 0 and senders[last_here] != sender:
+                    other_here = last_here
+                in_thread[thread] = message, other_here
+                if other_here >= 0:
+                    nearest[message] = other_here
+        return nearest
+
+    def _last_person_times(self) -> Iterator[float]:
+        last: dict[str | None, float] = {}
+        for at, thread, is_bot in zip(self._times, self._history.threads, self._history.is_bot, strict=True):
+            if not is_bot:
+                last[thread] = at
+            yield last.get(thread, -math.inf)
+
+    def _by_thread(self, posts: Sequence[int]) -> Iterator[Sequence[int]]:
+        """Threads that run side by side would look random together. Short ones only show a pace together."""
+        by_thread: dict[str | None, array[int]] = defaultdict(partial(array, "I"))
+        for post in posts:
+            by_thread[self._history.threads[post]].append(post)
+        yield from (found for found in by_thread.values() if len(found) >= _OWN_THREAD_POSTS)
+        if rest := [post for found in by_thread.values() if len(found) < _OWN_THREAD_POSTS for post in found]:
+            yield sorted(rest)
+
+    def _label(self, stream: _Stream, span: range, feed: Habits | None, depth: int) -> None:
+        """Label a span of turns, and its faster runs each on their own. `feed` is the one that it lies in."""
+        if not span:
+            return
+        gaps = stream.gaps[span.start : span.stop]
+        is_multiplying = rhythm.is_multiplying(gaps) and feed is None
+        runs = [] if is_multiplying or not depth else _faster_runs(gaps, span.start)
+        edges = [span.start, *(edge for run in runs for edge in (run.start, run.stop)), span.stop]
+        rest = [range(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+        turns = array("I", (turn for part in rest for turn in part))
+        sample = [turn for turn in _sample(turns) if not self._answers_a_person(stream, turn)]
+        steps = [self._step(stream, turn) for turn in sample]
+
+        is_own = not is_multiplying and (
+            rhythm.is_random(steps)
+            or rhythm.is_scheduled(steps, gaps[:_SAMPLE], self._partners(stream, sample))
+        )
+        if feed is not None and not is_own and not rhythm.waits_its_turn(steps):
+            # A burst of alerts is too short to show a rhythm, but it reads like the rest of its feed.
+            is_own = 4 * sum(map(feed.sounds_usual, self._wordings(stream, sample))) > 3 * min(len(sample), 8)
+        if is_own:
+            self._mark(stream, [range(0, 1), *rest] if span.start == 1 else rest, OWN_ACCORD)
+            if runs and feed is None:
+                feed = Habits()
+                for wording in self._wordings(stream, sample, 24):
+                    feed.learn(0.0, wording)
+        elif turns:
+            if rhythm.is_lopsided(steps) and not rhythm.waits_its_turn(steps):
+                self._mark(stream, rest, DOUBTFUL)
+            self._stretches.append((stream, turns))
+            usual = median(stream.gaps[turn] for turn in _sample(turns))
+            self._mark_openers(stream, turns, usual)
+        for run in runs:
+            self._label(stream, run, feed, depth - 1)
+
+    def _mark(self, stream: _Stream, spans: Sequence[range], cause: int) -> None:
+        for span in filter(None, spans):
+            for message in stream.messages(span[0], span[-1]):
+                self._causes[message] = cause
+
+    def _mark_openers(self, stream: _Stream, turns: Sequence[int], usual_gap: float) -> None:
+        """A post out of a long silence answers nothing, as when a job starts."""
+        silence = max(_SILENT_SECONDS, _SILENT_GAPS * usual_gap)
+        for turn in turns:
+            if stream.gaps[turn] > silence:
+                message = stream.turns[turn]
+                if self._times[message] - self._times[self._before[message]] > silence:
+                    self._mark(stream, [range(turn, turn + 1)], OWN_ACCORD)
+
+    def _label_follow_ups(self, stream: _Stream, turns: Sequence[int], prompts: Sequence[float]) -> None:
+        """Two bots that both answer a feed take turns too, though neither answers the other."""
+        sample, early = _sample(turns), 0
+        for turn in sample:
+            at = self._times[stream.turns[turn]]
+            if 0 < (found := bisect_right(prompts, at)) < len(prompts):
+                early += at - prompts[found - 1] < 0.4 * (prompts[found] - prompts[found - 1])
+        if 4 * early < 3 * len(sample):
+            return
+        prompt_of = {turn: bisect_right(prompts, self._times[stream.turns[turn]]) for turn in turns}
+        if len(turns) > _FOLLOW_UPS * len(set(prompt_of.values())):
+            return
+        last, in_a_row = 0, 0
+        for turn, prompt in prompt_of.items():
+            last, in_a_row = prompt, in_a_row + 1 if prompt == last else 1
+            if prompt and in_a_row <= _FOLLOW_UPS and not self._is_own(stream.turns[turn]):
+                self._mark(stream, [range(turn, turn + 1)], FOLLOW_UP)
+
+    def _answers_a_person(self, stream: _Stream, turn: int) -> bool:
+        message = stream.turns[turn]
+        return self._times[message] - self._person_at[message] < min(PATIENCE_SECONDS, stream.gaps[turn])
+
+    def _step(self, stream: _Stream, turn: int) -> Step:
+        previous = stream.turns[turn - 1]
+        answer = self._after[previous]
+        is_between = 0 <= answer < stream.turns[turn]
+        return Step(stream.gaps[turn], self._times[answer] - self._times[previous] if is_between else None)
+
+    def _partners(self, stream: _Stream, sample: Sequence[int]) -> Iterator[Partner]:
+        senders, times = self._history.senders, self._times
+        spans = [(stream.turns[turn - 1], stream.turns[turn]) for turn in sample]
+        nearest: dict[str, None] = {}
+        for start, message in _sample(spans, 3):
+            for _ in range(_MAX_PARTNERS):
+                if (message := self._before[message]) > start:
+                    nearest[senders[message]] = None
+                else:
+                    break
+        nearest.pop(senders[stream.turns[0]], None)
+        choices = [
+            [posts[bisect_left(posts, end) - 1] for _, end in spans]
+            for posts in map(self._posts.__getitem__, nearest)
+        ]
+        # A partner whose id keeps changing.
+        choices.append(
+            [post if (post := self._before[end]) == self._after[start] else -1 for start, end in spans]
+        )
+        for posts in choices:
+            found = [
+                (post, end) for post, (start, end) in zip(posts, spans, strict=True) if start < post < end
+            ]
+            if 5 * len(found) >= 4 * len(spans):
+                gaps = [times[later] - times[earlier] for (earlier, _), (later, _) in pairwise(found)]
+                yield Partner([times[end] - times[post] for post, end in found], gaps)
+
+    def _wordings(self, stream: _Stream, sample: Sequence[int], most: int = 8) -> Iterator[int]:
+        texts = (self._history.texts[stream.turns[turn]] for turn in _sample(sample, most))
+        return (wording_of(phrases_of(text or "")) for text in texts)
+
+
+def _faster_runs(gaps: Sequence[float], offset: int) -> list[range]:
+    mean = fmean(gaps)
+    for share, pattern in _FASTER:
+        is_faster = bytes(map((share * mean).__gt__, gaps))
+        if runs := [range(offset + m.start(), offset + m.end()) for m in pattern.finditer(is_faster)]:
+            return runs
+    return []
+
+
+def _sample(items: Sequence[ItemT], most: int = _SAMPLE) -> Sequence[ItemT]:
+    """Spread over all of them, in runs, since a fixed stride could fall in step with a job's pattern."""
+    if len(items) <= most:
+        return items
+    length = max(1, most // 8)
+    starts = (part * (len(items) - length) // (most // length - 1) for part in range(most // length))
+    return [item for start in starts for item in items[start : start + length]]

@@ -1,0 +1,1 @@
+"""loopfuse's costs beside its peers', in one run. docs/performance.md gives the method and the figures."""

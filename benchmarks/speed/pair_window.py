@@ -39,7 +39,9 @@ def limits_moving_window():
 def throttled_py():
     store = throttled.MemoryStore(options={"MAX_SIZE": 1_000_000})
     limit = throttled.Throttled(using="sliding_window", quota=throttled.per_min(20), store=store).limit
-    return lambda messages: sum([not limit(f"{m.conversation}:{m.sender}:{m.receiver}").limited for m in messages])
+    return lambda messages: sum(
+        [not limit(f"{m.conversation}:{m.sender}:{m.receiver}").limited for m in messages]
+    )
 
 
 def bot_loop_guard():
@@ -50,7 +52,16 @@ def bot_loop_guard():
 def one_message_per_pair(pairs, turn, *, with_ids):
     numbers = random.Random(turn).sample(range(10**17, 10**17 + pairs), pairs)
     return [
-        Facts("discord", "default", f"9{n}", f"8{n}", "42", True, id=f"{turn}{n}" if with_ids else None, parent="1")
+        Facts(
+            "discord",
+            "default",
+            f"9{n}",
+            f"8{n}",
+            "42",
+            True,
+            id=f"{turn}{n}" if with_ids else None,
+            parent="1",
+        )
         for n in numbers
     ]
 
@@ -78,7 +89,9 @@ def speed():
             ("throttled-py", throttled_py, False),
             ("BotLoopGuard", bot_loop_guard, False),
         ):
-            warm_up, *later = (one_message_per_pair(pairs, turn, with_ids=with_ids) for turn in range(turns + 1))
+            warm_up, *later = (
+                one_message_per_pair(pairs, turn, with_ids=with_ids) for turn in range(turns + 1)
+            )
             contenders[name] = partial(measure, make, warm_up, [m for turn in later for m in turn])
         report(f"{pairs:,} pairs", side_by_side(contenders, rounds=5), "µs")
 

@@ -11,14 +11,14 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, overload
 
 from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.policy import Limits
-from loopfuse.core.rules.pair import ALLOWED
+from loopfuse.core.rules.pair import ALLOWED, PairKey
 from loopfuse.core.shared import Tentative, open_store
-from loopfuse.core.state import UNTRACKED, Key, Record, State, pair_key, room_key
+from loopfuse.core.state import UNTRACKED, Key, Record, State, room_key
 from loopfuse.core.status import Exchange, Selection, Status, exchanges_of
 from loopfuse.core.trip_log import log_trip
 from loopfuse.core.verdict import Reason, Trip, Verdict
@@ -68,19 +68,56 @@ class Guard:
         """Whether a verdict on a bot's message may have to wait for a store."""
         return self._store is not None
 
-    def check(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
-        """Decide on a message that the bot would answer, and count it. `dry_run` overrides the config."""
-        decision = self.decide(facts, dry_run)
-        return decision if isinstance(decision, Verdict) else decision.wait()
+    @overload
+    def check(self, facts: Facts, *, dry_run: bool = False) -> Verdict: ...
+    @overload
+    def check(self, facts: Facts, *, dry_run: bool = False, wait: Literal[False]) -> Verdict | Tentative: ...
+    def check(self, facts: Facts, *, dry_run: bool = False, wait: bool = True) -> Verdict | Tentative:
+        """Decide on a message that the bot would answer, and count it. `dry_run` overrides the config.
+
+        Without `wait`, a verdict that the store has yet to confirm is returned as a `Tentative`.
+        """
+        # One function, because each further call would add a twentieth to a message's cost.
+        try:
+            limits = self.config.limits(facts)
+            sender, receiver = facts.sender, facts.receiver
+            if sender == receiver:
+                self.observe(facts)
+                return _OWN_MESSAGE
+            if not (facts.sender_is_bot and limits.judges_every_bot):
+                if sender in limits.exempt:
+                    return _EXEMPT
+                if not limits.is_bot(sender, facts.sender_is_bot):
+                    self._hear(facts, limits, self._state.hear_person, True)
+                    return _PERSON
+                if not limits.enabled:
+                    return _DISABLED
+            if dry_run:
+                limits = replace(limits, dry_run=True)
+            if sender < receiver:
+                pair = facts.channel, facts.account, facts.conversation, sender, receiver
+            else:
+                pair = facts.channel, facts.account, facts.conversation, receiver, sender
+            if self._store is not None:
+                tentative = self._share(self._store, pair, facts, limits)
+                return tentative.wait() if wait else tentative
+            clock = self.clock
+            with self._lock:
+                now = clock()
+                verdict = self._state.judge(pair, facts, limits, now)
+            return verdict if verdict is ALLOWED else self._conclude(facts, limits, now, verdict)
+        except Exception as error:
+            self._warn("the guard failed and let a message through", faults.describe(error))
+            return _FAULT
 
     async def acheck(self, facts: Facts, *, dry_run: bool = False) -> Verdict:
         """`check`, for async code. It never blocks the event loop."""
-        decision = self.decide(facts, dry_run)
+        decision = self.check(facts, dry_run=dry_run, wait=False)
         return decision if isinstance(decision, Verdict) else await decision.settled()
 
     def count(self, facts: Facts, *, dry_run: bool = False) -> None:
         """`check`, for a message that was answered without asking. It never waits for the store."""
-        decision = self.decide(facts, dry_run)
+        decision = self.check(facts, dry_run=dry_run, wait=False)
         if not isinstance(decision, Verdict):
             decision.change.then(decision.conclude)
 
@@ -147,35 +184,12 @@ class Guard:
         self._trip_callbacks.append(callback)
         return callback
 
-    def decide(self, facts: Facts, dry_run: bool) -> Verdict | Tentative:
-        """`check`, up to where it would wait for the store."""
-        try:
-            limits = self.config.limits(facts)
-            sender = facts.sender
-            if sender == facts.receiver:
-                self.observe(facts)
-                return _OWN_MESSAGE
-            if sender in limits.exempt:
-                return _EXEMPT
-            if not limits.is_bot(sender, facts.sender_is_bot):
-                self._hear(facts, limits, self._state.hear_person, True)
-                return _PERSON
-            if not limits.enabled:
-                return _DISABLED
-            if dry_run:
-                limits = replace(limits, dry_run=True)
-            with self._lock:
-                now = self.clock()
-                if self._store is not None:
-                    keys = (pair_key(facts), room_key(facts))[: 1 + limits.has_turn_rules]
-                    judge = partial(self._state.judge, facts, limits, now)
-                    change = self._store.add(keys, judge, is_awaited=True)
-                    return Tentative(change, partial(self._conclude, facts, limits, now))
-                verdict = self._state.judge(facts, limits, now)
-            return verdict if verdict is ALLOWED else self._conclude(facts, limits, now, verdict)
-        except Exception as error:
-            self._warn("the guard failed and let a message through", faults.describe(error))
-            return _FAULT
+    def _share(self, store: Store, pair: PairKey, facts: Facts, limits: Limits) -> Tentative:
+        keys = (pair, room_key(facts)) if limits.has_turn_rules else (pair,)
+        with self._lock:
+            now = self.clock()
+            change = store.add(keys, partial(self._state.judge, pair, facts, limits, now), is_awaited=True)
+        return Tentative(change, partial(self._conclude, facts, limits, now))
 
     def _conclude(self, facts: Facts, limits: Limits, now: float, verdict: Verdict) -> Verdict:
         if verdict.tripped:

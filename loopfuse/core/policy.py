@@ -22,10 +22,13 @@ class Limits:
     notice: bool = False
     bots: frozenset[str] = frozenset()
     people: frozenset[str] = frozenset()
+    # Worked out once, because every message asks.
+    has_turn_rules: bool = field(init=False, repr=False)
+    judges_every_bot: bool = field(init=False, repr=False)
 
-    @property
-    def has_turn_rules(self) -> bool:
-        return bool(self.max_bot_turns or self.max_stale_turns)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "has_turn_rules", bool(self.max_bot_turns or self.max_stale_turns))
+        object.__setattr__(self, "judges_every_bot", self.enabled and not (self.exempt or self.people))
 
     def is_bot(self, sender: str, flagged: bool) -> bool:
         # `people` wins, because suppressing a person is the worse mistake.

@@ -32,19 +32,18 @@ class State:
         max_rooms = max(min(max_entries, _ROOMS), max_entries // 8)
         self.rooms: BoundedTable[RoomKey, Room] = BoundedTable(max_rooms)
 
-    def judge(self, facts: Facts, limits: Limits, now: float) -> Verdict:
+    def judge(self, key: PairKey, facts: Facts, limits: Limits, now: float) -> Verdict:
         """Decide on a message from another bot."""
-        if is_notice(facts.text):
+        if facts.text and is_notice(facts.text):
             return suppress(Reason.NOTICE, None, limits)
-        key = pair_key(facts)
         pair = self.pairs.get(key)
         if pair is None:
             pair = Pair(limits)
             if not self.pairs.add(key, pair, now):
                 return UNTRACKED
 
-        mark = _mark(facts)
-        if mark is not None and mark in pair.marks:
+        mark = _mark(facts) if facts.id else None
+        if mark is not None and pair.marks.find(mark) >= 0:  # `in` first tries to read it as a number
             return self._judge_again(facts, pair.recall(mark), limits)
         if facts.is_edit:
             return self._judge_again(facts, pair.peek(limits, now), limits)
@@ -52,7 +51,7 @@ class State:
         verdict = pair.spend(facts.timestamp, limits, now)
         if verdict.tripped:
             self.pairs.hold(key, now)
-        if limits.max_bot_turns or limits.max_stale_turns:
+        if limits.has_turn_rules:
             verdict = self._apply_turn_rules(facts, mark, verdict, limits, now)
         if mark is not None:
             pair.remember(mark, verdict)
@@ -120,13 +119,6 @@ class State:
 
 def is_pair(key: Key) -> bool:
     return len(key) == 5
-
-
-def pair_key(facts: Facts) -> PairKey:
-    sender, receiver = facts.sender, facts.receiver
-    if sender < receiver:
-        return facts.channel, facts.account, facts.conversation, sender, receiver
-    return facts.channel, facts.account, facts.conversation, receiver, sender
 
 
 def room_key(facts: Facts) -> RoomKey:

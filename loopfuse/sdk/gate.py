@@ -84,7 +84,7 @@ class Gate:
         try:
             decision = self._screen(read(event))
             if isinstance(decision, Facts):
-                verdict = self._guard.decide(decision, self._dry_run)
+                verdict = self._guard.check(decision, dry_run=self._dry_run, wait=False)
                 if isinstance(verdict, Tentative):
                     task = asyncio.get_running_loop().create_task(
                         self._pass_later(decision, verdict, deliver)

@@ -14,6 +14,7 @@ PairKey = tuple[str, str, str, str, str]  # channel, account, conversation, then
 
 MARK_BYTES = 4
 _RECENT_MESSAGES = 64
+_SMALL_BUDGET = 32
 # Slack's last retry comes after five minutes.
 _REDELIVERY_SECONDS = 600.0
 
@@ -54,8 +55,10 @@ class Pair:
             return suppress(Reason.PAIR_WINDOW, self.cooldown_ends - at, limits)
         self.held_until = 0.0
         self.expires = now + limits.window_seconds + _REDELIVERY_SECONDS
-        if slide(self.times, at, limits.window_seconds) < limits.max_events_per_window:
-            self.times.append(at)
+        times, most = self.times, limits.max_events_per_window
+        # Old events are dropped only when there are enough to matter.
+        if len(times) < most <= _SMALL_BUDGET or slide(times, at, limits.window_seconds) < most:
+            times.append(at)
             return ALLOWED
         self.times = new_window()
         self.cooldown_ends = at + limits.cooldown_seconds
@@ -77,8 +80,8 @@ class Pair:
         return self.refused.get(mark, ALLOWED) if self.refused else ALLOWED
 
     def remember(self, mark: bytes, verdict: Verdict) -> None:
-        self.marks += mark
-        if len(self.marks) > (self.limits.max_events_per_window + _RECENT_MESSAGES) * MARK_BYTES:
+        marks = self.marks = self.marks + mark
+        if len(marks) > (self.limits.max_events_per_window + _RECENT_MESSAGES) * MARK_BYTES:
             if self.refused:
                 self.refused.pop(self.marks[:MARK_BYTES], None)
             self.marks = self.marks[MARK_BYTES:]

@@ -1,0 +1,78 @@
+"""Guard.check at its defaults, beside what discord.py spends on one message."""
+
+import itertools
+import random
+import time
+from functools import partial
+
+from benchmarks.arena.texts import alert, prose, unspaced_prose
+from benchmarks.speed.libraries import discord_py
+from benchmarks.speed.protection import own_cost
+from benchmarks.speed.timing import report, side_by_side
+from loopfuse import Facts, Guard
+
+TURNS = 4_000
+_CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопярстувшжыз")
+
+
+def of_length(texts, length):
+    while True:
+        text = ""
+        while len(text) < length:
+            text += next(texts) + " "
+        yield text[:length]
+
+
+def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1):
+    """Exchanges that we answer, 20 turns long. Only the check is timed, not the note of our answer."""
+    now = time.time()
+    guard, spent = Guard(clock=lambda: now), 0.0
+    places = list(itertools.product(range(rooms), range(threads), range(bots)))
+    for turn in range(TURNS // len(places)):
+
+        def messages(sender, turn=turn):
+            return [
+                Facts(
+                    "discord",
+                    "default",
+                    f"{room}",
+                    sender(bot),
+                    "us",
+                    True,
+                    f"{turn} {thread} {sender(bot)}",
+                    next(texts),
+                    f"{thread}" if threads > 1 else None,
+                )
+                for room, thread, bot in places
+            ]
+
+        now += 60
+        theirs, ours = messages(lambda bot: f"bot{bot}"), messages(lambda bot: "us")
+        began = time.process_time()
+        for facts in theirs:
+            guard.check(facts)
+        spent += time.process_time() - began
+        now += 5
+        for facts in ours:
+            guard.observe(facts)
+        if turn % 20 == 19:
+            guard = Guard(clock=lambda: now)
+    return spent / TURNS * 1e6
+
+
+def speed():
+    rng = random.Random()
+    kinds = {
+        "200 characters of prose": of_length(prose(rng), 200),
+        "of alerts, with numbers": of_length(iter(partial(alert, rng), None), 200),
+        "in Cyrillic": of_length((text.translate(_CYRILLIC) for text in prose(rng)), 200),
+        "without spaces": of_length(unspaced_prose(rng), 200),
+        "4,000 characters": of_length(prose(rng), 4_000),
+        "100,000 characters": itertools.cycle(itertools.islice(of_length(prose(rng), 100_000), 99)),
+    }
+    cases = {name: partial(microseconds_per_check, texts) for name, texts in kinds.items()}
+    busy = partial(microseconds_per_check, kinds["200 characters of prose"], rooms=1, threads=10, bots=10)
+    for name, measure in {**cases, "10 bots in 10 threads": busy}.items():
+        report(
+            name, side_by_side({"discord.py": partial(own_cost, discord_py), "loopfuse": measure}, 5), "µs"
+        )

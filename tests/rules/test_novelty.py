@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopfuse.core.rules.novelty import News, Said, weigh
+from loopfuse.core.rules.novelty import News, Said
 from loopfuse.core.rules.phrases import phrases_of
 
 
 def news_in_last(*texts):
     said = Said()
-    return [weigh(said.absorb(phrases_of(text)), phrases_of(text)) for text in texts][-1]
+    return [said.absorb(phrases_of(text))[0] for text in texts][-1]
 
 
 @given(st.text(max_size=3000))

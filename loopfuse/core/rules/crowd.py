@@ -35,13 +35,14 @@ def _taking_turns(thread: Thread, at: float) -> list[Speaker]:
 
 def shared_rule(thread: Thread, speaker: Speaker, limits: Limits, at: float) -> Reason | None:
     """The rule that the thread's bots have reached together."""
-    most = limits.max_bot_turns
-    if (
-        most
-        and not _is_bystander(speaker, limits)
-        and sum(s.turns for s in _taking_turns(thread, at)) >= most
-    ):
-        return Reason.BOT_TURNS
+    most, all_turns = limits.max_bot_turns, 0
+    for other in thread.speakers.values():
+        all_turns += other.turns
+    # The plain total rules most messages out, at a fraction of the cost.
+    if most and all_turns >= most and not _is_bystander(speaker, limits):
+        partners = (other for other in _taking_turns(thread, at) if _counts_against(other, speaker))
+        if sum(other.turns for other in partners) >= most:
+            return Reason.BOT_TURNS
     # A bot that has had something to say here is not judged by the repeats of others.
     if (
         limits.max_stale_turns
@@ -57,7 +58,7 @@ def stop_partners(thread: Thread, stopped: Speaker, thread_rule: Reason | None, 
     rule, at = stopped.stop or Reason.BOT_TURNS, stopped.at
     if thread_rule is Reason.BOT_TURNS:
         for other in _taking_turns(thread, at):
-            if not _is_bystander(other, limits):
+            if not _is_bystander(other, limits) and _counts_against(stopped, other):
                 other.halt(rule, at, other.own_wording, withheld=0)
     elif stopped.trust.doubt > 0:
         # What passed for its proof were late answers, so any other recent proof here is suspect too.
@@ -65,6 +66,11 @@ def stop_partners(thread: Thread, stopped: Speaker, thread_rule: Reason | None, 
             if other is not stopped and other.trust.is_recent_feed and not other.habits.is_steady:
                 other.halt(other.stop or rule, at, other.own_wording, withheld=0)
                 other.trust.is_feed, other.trust.doubt = False, stopped.trust.doubt
+
+
+def _counts_against(one: Speaker, other: Speaker) -> bool:
+    # Or a feed that has not been checked yet would use up the turns of the real work beside it.
+    return other.says_little or not one.says_little
 
 
 def _is_bystander(speaker: Speaker, limits: Limits) -> bool:

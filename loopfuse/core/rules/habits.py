@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from loopfuse.core.rules.phrases import Phrases
+from loopfuse.core.rules.phrases import CHECKSUMS, Phrases
 
 # Faster than this is the pair window's business, at its default of 20 a minute.
 PART_SECONDS = 3.0
@@ -18,6 +18,7 @@ _ENDED_GAPS, _ENDED_SECONDS = 5, 120.0
 _QUICK_SECONDS = 60.0
 SLOWEST_ANSWER_SECONDS = 600.0
 _WORDING_BITS, _WORDING_PHRASES = 512, 12
+_BIT_OF = [1 << place for place in range(_WORDING_BITS)] * (CHECKSUMS // _WORDING_BITS)
 ANY_WORDING = (1 << _WORDING_BITS) - 1
 
 
@@ -25,7 +26,7 @@ def wording_of(message: Phrases) -> int:
     """A message's first phrases, as a set of bits."""
     bits = 0
     for phrase in message[0][:_WORDING_PHRASES]:
-        bits |= 1 << phrase % _WORDING_BITS
+        bits |= _BIT_OF[ord(phrase)]
     return bits
 
 
@@ -63,7 +64,7 @@ class Habits:
             self.longest = gap
         self.gaps += 1
         self.total += gap
-        self.recent += (gap - self.recent) / (min(8, self.gaps))
+        self.recent += (gap - self.recent) / (self.gaps if self.gaps < 8 else 8)
         self.wording |= wording
 
     def is_part(self, gap: float, *, answered: bool, is_news: bool) -> bool:

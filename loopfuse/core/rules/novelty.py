@@ -16,62 +16,73 @@ class News(IntEnum):
 _SENTENCE_PHRASES = 12
 _LONG_PHRASES = 20
 _SENTENCE_LENGTHS = range(7, 60)
+# Changes that are scattered through old text, as in a damaged echo or a filled-in notice, make no run.
+_RUN_IF_LONG, _RUN_IF_SHORT = 4, 6
 
-_FILTER_BYTES = 1024
-_TWO_BITS = [(1 << one) | (1 << other) for one in range(8) for other in range(8)]
 # A generation closes at whichever comes first: full enough to give false matches, or no longer recent.
 _GENERATION_PHRASES = 400
 _GENERATION_MESSAGES = 20
-_EMPTY = bytes(_FILTER_BYTES)
 
 
 class Said:
-    """Two generations of a Bloom filter over phrases. No text can be read back from it."""
+    """The checksums of two generations of messages."""
 
-    __slots__ = ("messages", "older", "phrases", "recent")
+    __slots__ = ("checksums", "in_order", "messages", "older")
 
     def __init__(self) -> None:
-        self.recent = bytearray(_FILTER_BYTES)
-        self.older: bytes | bytearray = _EMPTY
-        self.phrases = self.messages = 0
+        self.checksums = ""
+        self.older = 0  # how many of them, at the start, are the older generation's
+        self.in_order = 0  # how many, at the end, still stand in the order in which they were said
+        self.messages = 0
 
-    def absorb(self, message: Phrases) -> list[int]:
-        """Remember a message, and return its phrases and labels that had not been said."""
-        if self.phrases >= _GENERATION_PHRASES or self.messages >= _GENERATION_MESSAGES:
-            self.older, self.recent = self.recent, bytearray(_FILTER_BYTES)
-            self.phrases = self.messages = 0
+    def absorb(self, message: Phrases, its_own: str = "") -> tuple[News, str]:
+        """Remember a message. Returns how much it says, and the new checksums that show it.
+
+        For an edit, `its_own` is what was returned for the version before, and counts as new again.
+        """
+        said = self.checksums
+        if len(said) - self.older >= _GENERATION_PHRASES or self.messages >= _GENERATION_MESSAGES:
+            said = said[self.older :]
+            self.older, self.messages = len(said), 0
         phrases, values, labels = message
-        recent, older, new = self.recent, self.older, []
-        for phrase in phrases + values + labels:
-            slot, bits = phrase % _FILTER_BYTES, _TWO_BITS[phrase >> 26]
-            if recent[slot] & bits != bits:
-                recent[slot] |= bits
-                if older[slot] & bits != bits:
-                    new.append(phrase)
-        self.phrases += len(phrases) + len(values)
+        self.checksums = f"{said}{phrases}{values}{labels}"
+        self.in_order += len(self.checksums) - len(said)
         self.messages += 1
-        return new
+        for checksum in its_own:
+            said = said.replace(checksum, "")
+
+        is_long = len(phrases) >= _LONG_PHRASES
+        new, run, has_run = "", 0, False
+        for phrase in phrases:
+            if phrase in said:
+                run = 0
+                continue
+            new += phrase
+            run += 1
+            if is_long and run == _RUN_IF_LONG:
+                return News.MUCH, new  # most real work ends here, after a few words
+            has_run = has_run or run == _RUN_IF_SHORT
+        new_labels = {label for label in labels if label not in said}
+        new = "".join({*new, *new_labels, *(value for value in values if value not in said)})
+        if new_labels:
+            return News.MUCH, new
+        if has_run or (new and 2 * len(new) > len(set(phrases)) + len(values)):
+            return (News.MUCH if is_long or len(new) >= _SENTENCE_PHRASES else News.LITTLE), new
+        return News.NONE, new
+
+    def forget_order(self) -> None:
+        """The rules have no use for it, and in order the checksums could be read back with a dictionary."""
+        said, start = self.checksums, max(0, len(self.checksums) - self.in_order)
+        middle = max(start, self.older)
+        self.checksums = "".join([said[:start], *sorted(said[start:middle]), *sorted(said[middle:])])
+        self.in_order = 0
 
 
-def weigh(new: list[int], message: Phrases) -> News:
-    """How much a message says, given those of its phrases and labels that are new."""
-    phrases, values, labels = message
-    if not new:
-        return News.NONE
-    if labels and not set(labels).isdisjoint(new):
-        return News.MUCH
-    is_long = len(phrases) >= _LONG_PHRASES
-    if 2 * len(new) > len(set(phrases)) + len(values) or _has_run(new, phrases, 4 if is_long else 6):
-        return News.MUCH if is_long or len(new) >= _SENTENCE_PHRASES else News.LITTLE
-    return News.NONE
-
-
-def _has_run(new: list[int], phrases: list[int], length: int) -> bool:
-    # Changes that are scattered through old text, as in a damaged echo or a filled-in notice, make no run.
-    return len(new) >= length and b"\x01" * length in bytes(map(set(new).__contains__, phrases))
-
-
-def fills_a_blank(new: list[int], message: Phrases) -> bool:
-    """Whether a sentence that has been said before has a new word in it."""
+def fills_a_blank(new: str, message: Phrases) -> bool:
+    """Whether a sentence that has been said before has a new word in it, which makes two new phrases."""
     phrases = message[0]
-    return len(phrases) in _SENTENCE_LENGTHS and 3 * len(new) <= len(phrases) and _has_run(new, phrases, 2)
+    return (
+        len(phrases) in _SENTENCE_LENGTHS
+        and 2 <= len(new) <= len(phrases) / 3
+        and b"\x01\x01" in bytes(map(new.__contains__, phrases))
+    )

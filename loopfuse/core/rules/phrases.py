@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import re
 import string
+import struct
 import unicodedata
+from codecs import utf_32_le_decode
+from itertools import filterfalse
 from zlib import crc32
 
-Phrases = tuple[list[int], list[int], list[int]]
+Phrases = tuple[str, str, str]
 """A message's phrases, its values (numbers and ids) and its labels.
 
 A phrase is two neighbouring words, where the edge of a clause counts as a word and emoji do not. Within
 phrases, all values and labels read as the same word.
+
+Each checksum is 15 bits, held as one character, because Python searches a string faster than anything else
+that is as small.
 """
-NO_PHRASES: Phrases = ([], [], [])
+NO_PHRASES: Phrases = ("", "", "")
 
 # What is new in a long message is at its start or, under a quotation, at its end.
 _HEAD, _TAIL = 800, 400
+
+CHECKSUMS = 1 << 15  # with twice as many, some would be surrogates
+_CHECKSUM_BITS = CHECKSUMS - 1
+# Those bits of every 32 in a number, for more words than a message can have. One character can fold to three.
+_EACH_CHECKSUM = int.from_bytes(_CHECKSUM_BITS.to_bytes(4, "little") * 4 * (_HEAD + _TAIL), "little")
 
 _BREAKS = b".,!?;:\n"
 _JOINERS = b"'-_"  # removed, so that a UUID stays one token
@@ -76,7 +87,7 @@ def phrases_of(text: str) -> Phrases:
     if len(text) > _HEAD + _TAIL:
         text = f"{text[:_HEAD]}.{text[-_TAIL:]}"
     is_plain = text.isascii()
-    if text.count(":") > 1:
+    if ":" in text and text.count(":") > 1:
         text, shortcodes = _SHORTCODES.subn(" ", text)
         is_plain = is_plain and not shortcodes
     if not is_plain:
@@ -85,16 +96,29 @@ def phrases_of(text: str) -> Phrases:
     has_digits = len(data.translate(None, _DIGITS)) != len(data)
     if has_digits:
         data = _BREAK_IN_NUMBER.sub(b"", data)
-    words = (b". %b ." % data.rstrip(b". ").replace(b".", b" . ")).split()
+    if not (data := data.rstrip(b". ")):
+        return NO_PHRASES
+    words = (b". %b ." % data.replace(b".", b" . ")).split()
 
-    values: list[int] = []
-    labels: list[int] = []
+    values = labels = ""
     if has_digits:
-        for position, word in enumerate(words):
-            if not word.isalpha() and _DIGIT.search(word):
-                (labels if _LABEL.fullmatch(word) else values).append(crc32(word))
-                words[position] = b"0"
-    if words.count(b".") + len(values) + len(labels) == len(words):
-        # With no words around it, a number is what the message says. Beside an emoji it is a counter.
-        return ([], [], values + labels) if labels or is_plain else NO_PHRASES
-    return [*map(crc32, words[1:], map(crc32, words))], values, labels
+        position = -1
+        for word in [*filter(_DIGIT.search, filterfalse(bytes.isalpha, words))]:
+            if _LABEL.fullmatch(word):
+                labels += chr(crc32(word) & _CHECKSUM_BITS)
+            else:
+                values += chr(crc32(word) & _CHECKSUM_BITS)
+            position = words.index(word, position + 1)
+            words[position] = b"0"
+        if words.count(b".") + len(values) + len(labels) == len(words):
+            # With no words around it, a number is what the message says. Beside an emoji it is a counter.
+            return ("", "", values + labels) if labels or is_plain else NO_PHRASES
+    return _neighbours(words), values, labels
+
+
+def _neighbours(words: list[bytes]) -> str:
+    """A checksum for each word and the next: the low half of one's CRC mixed with the high half of the other's."""
+    # As one long number, so that no Python code runs for each word.
+    crcs = int.from_bytes(struct.pack(f"<{len(words)}I", *map(crc32, words)), "little")
+    mixed = (crcs ^ crcs >> 48) & _EACH_CHECKSUM
+    return utf_32_le_decode(mixed.to_bytes(4 * len(words), "little"))[0][:-1]

@@ -6,15 +6,14 @@ pseudo-thread OPENINGS, and a sender's first message in a thread is judged as th
 
 from __future__ import annotations
 
-from array import array
-from itertools import chain, islice
+from itertools import islice
 
 from loopfuse.core.facts import Facts
 from loopfuse.core.policy import Limits
 from loopfuse.core.rules import crowd
 from loopfuse.core.rules.crowd import IDLE_SECONDS, NEWCOMERS
 from loopfuse.core.rules.habits import PART_SECONDS, wording_of
-from loopfuse.core.rules.novelty import News, fills_a_blank, weigh
+from loopfuse.core.rules.novelty import News, fills_a_blank
 from loopfuse.core.rules.pair import ALLOWED, MARK_BYTES
 from loopfuse.core.rules.phrases import phrases_of
 from loopfuse.core.rules.speaker import Message, Speaker
@@ -25,7 +24,6 @@ RoomKey = tuple[str, str, str, str]  # channel, account, conversation, receiver
 
 OPENINGS = "\0"
 _MAX_THREADS, _MAX_ATTENDED, _MAX_MARKS = 32, 64, 32
-_EDIT_PHRASES = 64
 _MAX_ANSWERED_EDITS = 5
 # A person's message that is this much older than the exchange is replayed history.
 _HISTORY_SECONDS = 60.0
@@ -83,10 +81,10 @@ class Room:
 
         if phrases is None:
             # Unknown text is never repetition.
-            new, message = [], Message(at, now, News.MUCH, 0)
+            new, message = "", Message(at, now, News.MUCH, 0)
         else:
-            new = thread.said.absorb(phrases)
-            message = Message(at, now, weigh(new, phrases), wording_of(phrases))
+            news, new = thread.said.absorb(phrases)
+            message = Message(at, now, news, wording_of(phrases))
             # The same order with a new object is work, as long as our answers to it are.
             is_order = not message.news and thread.we_work and fills_a_blank(new, phrases)
             if is_order and (not speaker.habits.wording or speaker.habits.sounds_usual(message.wording)):
@@ -95,7 +93,7 @@ class Room:
         thread_rule = None if sender == NEWCOMERS else crowd.shared_rule(thread, speaker, limits, at)
         reason = speaker.judge(message, thread, limits, thread_rule)
         speaker.sender, speaker.place = facts.sender, facts.thread
-        speaker.mark, speaker.added = mark, array("I", new[:_EDIT_PHRASES])
+        speaker.mark, speaker.added = mark, new
         for seated in seats:
             seated.follow(speaker)
         if name == OPENINGS:
@@ -134,20 +132,19 @@ class Room:
         thread = self.threads.get(facts.thread)
         if thread is None or not facts.text:
             return
-        phrases = phrases_of(facts.text)
-        new = thread.said.absorb(phrases)
         speaker = thread.speakers.get(facts.sender)
+        its_own = speaker.added if speaker is not None and mark is not None and mark == speaker.mark else None
+        news, new = thread.said.absorb(phrases_of(facts.text), its_own or "")
         if speaker is None:
             return
-        if mark is None or mark != speaker.mark:
+        if its_own is None:
             # The later parts of a long reply often lack the mention.
-            speaker.earlier_news = max(speaker.earlier_news, weigh(new, phrases))
+            speaker.earlier_news = max(speaker.earlier_news, news)
             return
-        new += set(speaker.added or ()).intersection(chain(*phrases)).difference(new)
         edited = [*thread.speakers.values(), *self._speakers_in(OPENINGS)]
         for other in edited:
             if other.mark == mark:
-                other.news, other.added = weigh(new, phrases), array("I", new[:_EDIT_PHRASES])
+                other.news, other.added = news, new
         if speaker.news:
             thread.stale = 0
 

@@ -6,7 +6,6 @@ A turn is counted when we answer, so a bot that never replies stops nothing.
 from __future__ import annotations
 
 import math
-from array import array
 from dataclasses import dataclass, field
 
 from loopfuse.core.policy import Limits
@@ -45,6 +44,7 @@ class Speaker:
     place: str | None = None
 
     turns: int = 0
+    slight: int = 0  # those of them that said less than a new sentence
     carried: int = 0  # of a stand-in: the later turns of the exchanges that it saw begin, back to back
     stale: int = 0
     stop: Reason | None = None
@@ -59,7 +59,7 @@ class Speaker:
     at: float = 0.0
     arrived: float | None = None
     mark: bytes | None = None
-    added: array[int] | None = None  # the phrases that it was the first to say, for judging an edit
+    added: str = ""  # checksums of phrases that it was the first to say, for judging an edit
     news: News = News.NONE
     refusal: Reason | None = None
     edited_at: int | None = None  # the thread's count of our posts at its last edit
@@ -133,8 +133,12 @@ class Speaker:
 
     def says_nothing_new(self, thread: Thread) -> bool:
         """Of its latest turn. Once both sides repeat themselves, a few new words are not enough."""
-        news = max(self.news, self.earlier_news)
-        return news is News.NONE or (news is News.LITTLE and self.was_stale and thread.we_repeated)
+        news = self.news if self.news > self.earlier_news else self.earlier_news
+        return not news or (self.was_stale and thread.we_repeated and news is News.LITTLE)
+
+    @property
+    def says_little(self) -> bool:
+        return 2 * self.slight > self.turns
 
     def halt(self, rule: Reason, at: float, wording: int, *, withheld: int = 1) -> Reason:
         self.stop, self.stopped_at, self.run = rule, at, withheld
@@ -165,7 +169,7 @@ class Speaker:
 
     def _start_afresh(self) -> None:
         self.stop = self.refusal = None
-        self.turns = self.carried = self.stale = self.retries = 0
+        self.turns = self.slight = self.carried = self.stale = self.retries = 0
         self.counts = self.was_stale = False
 
     def _continues(self, message: Message, gap: float, thread: Thread) -> bool:
@@ -176,7 +180,7 @@ class Speaker:
             message.at < thread.posted_at if thread.post_was_dated else self.in_backlog or not self.answered
         )
         return (self.in_backlog and self.refusal is None) or self.habits.is_part(
-            gap, answered=self.answered, is_news=message.news is not News.NONE
+            gap, answered=self.answered, is_news=bool(message.news)
         )
 
     def _begin_message(self, thread: Thread) -> None:
@@ -187,6 +191,7 @@ class Speaker:
             return
         # Only now is the answered turn judged, because edits could change it until now.
         if self.counts:
+            self.slight += self.news is not News.MUCH
             self.was_stale = self.says_nothing_new(thread)
             self.stale = self.stale + 1 if self.was_stale else 0
         if self.stop is None and self.run > self.trust.longest_run:

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from loopfuse.core.rules.habits import PART_SECONDS
-from loopfuse.core.rules.novelty import Said, fills_a_blank, weigh
+from loopfuse.core.rules.novelty import Said, fills_a_blank
 from loopfuse.core.rules.phrases import Phrases
 
 if TYPE_CHECKING:
@@ -51,8 +51,7 @@ class Thread:
         if phrases is None:
             self.we_repeated = self.we_work = False
             return
-        new = self.said.absorb(phrases)
-        news = weigh(new, phrases)
+        news, new = self.said.absorb(phrases)
         # An edit always repeats most of the version before it.
         self.we_repeated = not news and not is_edit
         self.we_work = bool(news) or fills_a_blank(new, phrases) or (is_edit and self.we_work)

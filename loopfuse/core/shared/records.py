@@ -68,17 +68,16 @@ _HABITS = Layout(Habits, "gaps lead longest part_gap parts recent shortest soone
 _TRUST = Layout(
     Trust, "answers checks credit doubt heard is_feed longest_run proved_pace relapses was_proved"
 )
-_SAID = Layout(Said, "messages older phrases", recent=bytearray)
+_SAID = Layout(Said, "checksums in_order messages older")
 _SPEAKER = Layout(
     Speaker,
-    """sender place turns carried stale stopped_at answered_at debt owed at arrived mark edited_at
+    """sender place turns slight carried stale stopped_at answered_at debt owed at arrived mark added edited_at
     answered_edits in_backlog was_cut run is_open answered counts was_stale was_own own_at retries""",
     stop=Reason,
     refusal=Reason,
     news=News,
     earlier_news=News,
     own_wording=_bit_set,
-    added=lambda phrases: array("I", phrases),
     habits=_HABITS,
     trust=_TRUST,
 )
@@ -99,8 +98,16 @@ _PAIR = Layout(
 )
 LAYOUTS = (_PAIR, _ROOM, _THREAD, _SPEAKER, _SAID, _TRUST, _HABITS, _VERDICT, _LIMITS)
 
+
+def _without_order(said: Said) -> object:
+    if said.in_order:
+        said.forget_order()
+    return _SAID.values_of(said)
+
+
 _WRITERS: dict[type, Callable[[Any], object]] = {
     **{layout.kind: layout.values_of for layout in LAYOUTS},
+    Said: _without_order,
     array: array.tolist,
     int: lambda bits: bits.to_bytes((bits.bit_length() + 7) // 8),  # asked only for those over 64 bits
 }

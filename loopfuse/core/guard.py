@@ -62,11 +62,7 @@ class Guard:
         if use_store and (url := config.store.url) is not None:
             self._store = open_store(url.get_secret_value(), self._state, self._lock, clock)
             weakref.finalize(self, self._store.close)
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether a verdict on a bot's message may have to wait for a store."""
-        return self._store is not None
+        self.is_shared = self._store is not None  # so a verdict on a bot's message may have to wait
 
     @overload
     def check(self, facts: Facts, *, dry_run: bool = False) -> Verdict: ...

@@ -36,10 +36,11 @@ class _Presence:
 
     has_posted: bool = False
     posted_at: float = -math.inf  # leaving out answers to people, which show no part in an exchange of bots
+    has_bots: bool = False  # other than this one
     person_waits: bool = False
     passed: dict[str, int] = field(
         default_factory=dict
-    )  # each bot's allowed messages in a row since our post
+    )  # each bot's allowed messages in a row since we posted
     unchecked: Facts | None = None  # the last bot message since then that went by without a check
 
 
@@ -54,6 +55,9 @@ class Gate:
         self._guard = guard
         self._dry_run = dry_run
         self._lock = threading.Lock()
+        # Rooms and threads where only people talk. There the gate has no use for an unflagged sender's post,
+        # and a plugin may deliver it unread.
+        self.quiet: set[str] = set()
         self._presences: OrderedDict[str, _Presence] = OrderedDict()
         self._suppressed = Recent(_SUPPRESSED)
         self._faults = Recent(100)
@@ -86,9 +90,7 @@ class Gate:
             if isinstance(decision, Facts):
                 verdict = self._guard.check(decision, dry_run=self._dry_run, wait=False)
                 if isinstance(verdict, Tentative):
-                    task = asyncio.get_running_loop().create_task(
-                        self._pass_later(decision, verdict, deliver)
-                    )
+                    task = asyncio.create_task(self._pass_later(decision, verdict, deliver))
                     self._waiting.add(task)
                     task.add_done_callback(self._waiting.discard)
                     return
@@ -106,6 +108,10 @@ class Gate:
         except Exception as error:
             self._fail_open(error)
 
+    def suppressed(self, conversation: str, message_id: str) -> bool:
+        """Whether it suppressed this message lately."""
+        return (conversation, message_id) in self._suppressed
+
     async def _pass_later(self, facts: Facts, verdict: Tentative, deliver: Callable[[], object]) -> None:
         if self._settle(facts, await verdict.settled()):
             deliver()
@@ -120,14 +126,15 @@ class Gate:
         guard = self._guard
         limits = guard.config.limits(facts)
         if not limits.is_bot(facts.sender, facts.sender_is_bot):
-            if (presence := self._presences.get(facts.conversation)) is not None:
-                presence.person_waits = True
-            guard.observe(facts)
+            self._note_person(facts, has_listed_bots=bool(limits.bots))
             return True
         with self._lock:
-            if facts.id and (facts.conversation, facts.id) in self._suppressed:
+            if facts.id and self.suppressed(facts.conversation, facts.id):
                 return False
             presence = self._presence(facts.conversation)
+            if not presence.has_bots:
+                presence.has_bots = True
+                self.quiet.clear()
             if presence.has_posted:
                 is_lately = guard.clock() - presence.posted_at < max(_LATELY_SECONDS, limits.window_seconds)
                 due = min(_ANSWER_WITHIN_MESSAGES, limits.max_events_per_window)
@@ -152,6 +159,18 @@ class Gate:
                 else:
                     self._suppressed.add((facts.conversation, facts.id))
         return verdict.allowed
+
+    def _note_person(self, facts: Facts, *, has_listed_bots: bool) -> None:
+        with self._lock:
+            presence = self._presences.get(facts.conversation)
+            if presence is not None and presence.has_bots:
+                presence.person_waits = True
+            elif not (has_listed_bots or self._guard.is_shared):
+                if len(self.quiet) >= _CONVERSATIONS:
+                    self.quiet.clear()
+                self.quiet.add(facts.conversation)
+                self.quiet.add(facts.thread or facts.conversation)
+        self._guard.observe(facts)
 
     def _note_own(self, facts: Facts) -> None:
         if not facts.is_edit:

@@ -91,6 +91,20 @@ def test_a_loop_is_stopped_when_each_slow_answer_follows_a_status_line(wait, mos
     assert answers <= most
 
 
+def test_a_room_is_quiet_only_while_no_persons_message_there_can_matter():
+    protected = Protected()
+    protected.gate.admits(as_is, person(thread="t"))
+    protected.posts()
+    assert protected.gate.quiet == (set() if protected.guard.is_shared else {"room", "t"})
+    protected.hears()
+    protected.gate.admits(as_is, person())
+    assert not protected.gate.quiet
+
+    with_listed_bots = Gate(Guard({"channels": {"chat": {"bots": ["A"]}}}), "chat", "default")
+    with_listed_bots.admits(as_is, person())
+    assert not with_listed_bots.quiet
+
+
 def test_a_long_cooldown_holds_although_the_bot_is_silent_during_it():
     protected = Protected(cooldownSeconds=1000, **TURN_RULES_OFF)
     protected.loops(gap=0.1)

@@ -23,6 +23,11 @@ def is_bot(flagged: bool, webhook_id: str | None = None, application_id: str | N
     return flagged if webhook_id is None else application_id != PLURALKIT
 
 
+def is_from_a_user(message: Payload) -> bool:
+    """Whether neither a bot nor a webhook wrote it."""
+    return "webhook_id" not in message and "bot" not in (message.get("author") or ())
+
+
 def is_proxied(message: Payload) -> bool:
     return bool(message.get("webhook_id")) and message.get("application_id") == PLURALKIT
 

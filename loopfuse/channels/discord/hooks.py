@@ -11,7 +11,7 @@ from functools import partial
 
 import discord
 
-from loopfuse.channels.discord.content import Payload
+from loopfuse.channels.discord.content import Payload, is_from_a_user
 from loopfuse.channels.discord.reader import MessageReader
 from loopfuse.sdk import Facts, Gate, ProtectError
 
@@ -40,7 +40,12 @@ def protect(client: discord.Client, gate: Gate) -> None:
 
 
 def _gated(parse: Parser, read: Callable[[Payload], Facts | None], gate: Gate) -> Parser:
+    quiet = gate.quiet
+
     def parse_if_admitted(payload: Payload) -> None:
-        gate.pass_on(read, payload, partial(parse, payload))
+        if payload.get("channel_id") in quiet and is_from_a_user(payload):
+            parse(payload)
+        else:
+            gate.pass_on(read, payload, partial(parse, payload))
 
     return parse_if_admitted

@@ -84,7 +84,7 @@ class EventReader:
                 return None
             self._originals.move_to_end((room_id, edited))
         else:
-            original = _Original(sender, related_id(event, "m.thread"), _is_automated(content))
+            original = _Original(sender, related_id(event, "m.thread"), is_automated(content))
             self._originals[room_id, event_id] = original
         if not _is_readable(event):
             content = {}
@@ -94,7 +94,7 @@ class EventReader:
             conversation=room_id,
             sender=sender,
             receiver=receiver,
-            sender_is_bot=original.sender_is_bot or _is_automated(content),
+            sender_is_bot=original.sender_is_bot or is_automated(content),
             id=edited or event_id,
             text=_text(content),
             thread=original.thread,
@@ -121,7 +121,7 @@ def _is_readable(event: RawEvent) -> bool:
     return kind == "m.room.message" and string(section(event, "content"), "msgtype") != "m.bad.encrypted"
 
 
-def _is_automated(content: Mapping[str, Any]) -> bool:
+def is_automated(content: Mapping[str, Any]) -> bool:
     return content.get("msgtype") == "m.notice" or content.get(BOT_MARK) is True
 
 

@@ -8,7 +8,7 @@ import inspect
 import time
 from typing import Any
 
-from loopfuse.channels.matrix.events import EventReader, RawEvent, related_id, section
+from loopfuse.channels.matrix.events import EventReader, RawEvent, is_automated, related_id, section
 from loopfuse.sdk import Facts, Gate, ProtectError
 
 _HOOKS = {
@@ -91,7 +91,12 @@ class _Protection:
 
     def _read_received(self, received: tuple[Any, Any]) -> Facts | None:
         event, room = received
-        return self._read(event.source, room.room_id)
+        source = event.source
+        if room.room_id in self._gate.quiet and not (
+            source.get("sender") in _protected_users or is_automated(section(source, "content"))
+        ):
+            return None
+        return self._read(source, room.room_id)
 
     def _read(self, event: RawEvent, room_id: str) -> Facts | None:
         reader, me = self._reader, self._user_id

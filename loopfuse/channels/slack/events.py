@@ -23,6 +23,11 @@ def deleted_post(event: object) -> str | None:
     return None
 
 
+def is_from_a_user(event: Raw) -> bool:
+    """Whether it is a plain post, with no sign of a bot."""
+    return "bot_id" not in event and "subtype" not in event and event.get("user") != _SLACKBOT
+
+
 class EventReader:
     """Names each bot by its user id where it has one, so that senders and receivers share an id space."""
 

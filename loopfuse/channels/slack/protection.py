@@ -14,9 +14,9 @@ from slack_bolt.middleware.async_middleware import AsyncMiddleware
 from slack_bolt.middleware.authorization import Authorization
 from slack_bolt.middleware.authorization.async_authorization import AsyncAuthorization
 
-from loopfuse.channels.slack.events import EventReader, deleted_post
+from loopfuse.channels.slack.events import EventReader, deleted_post, is_from_a_user
 from loopfuse.channels.slack.text import Raw
-from loopfuse.sdk import Facts, Gate, Latest, ProtectError
+from loopfuse.sdk import Facts, Gate, ProtectError
 
 # Web API methods that put words in a conversation, and whether they change an earlier message.
 _IS_EDIT = {
@@ -28,7 +28,6 @@ _IS_EDIT = {
     "chat.stopStream": True,
 }
 _NOT_YET_KNOWN = "self"
-_REMEMBERED_POSTS = 20_000
 
 Call = tuple[str, Raw, Any]  # a method, the keywords of its api_call, and Slack's answer
 
@@ -58,30 +57,19 @@ class _Watch:
     """Reads what an app receives and what it posts."""
 
     def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+        self.gate = gate
         self._reader = EventReader(gate.account, gate.channel)
         self._selves: set[str] = set()  # one for each workspace that the app is installed in
         self._latest = _NOT_YET_KNOWN
         self._telling: dict[type, type] = {}
-        # Deletions are settled here. Shown to the gate as edits, they would count towards an edit loop.
-        self._suppressed: Latest[tuple[str, str | None], None] = Latest(_REMEMBERED_POSTS)
 
-    def admits(self, request: BoltRequest) -> bool:
-        return self._settle(request, self._gate.admits(self._read_request, request))
+    def hides(self, request: BoltRequest | AsyncBoltRequest) -> bool:
+        """Whether it deletes a suppressed post. Shown to the gate as an edit, that would count as one."""
+        event: Any = request.body.get("event")
+        ts = deleted_post(event)
+        return ts is not None and self.gate.suppressed(str(event.get("channel")), ts)
 
-    async def aadmits(self, request: AsyncBoltRequest) -> bool:
-        return self._settle(request, await self._gate.aadmits(self._read_request, request))
-
-    def _settle(self, request: BoltRequest | AsyncBoltRequest, is_admitted: bool) -> bool:
-        if is_admitted:
-            event: Any = request.body.get("event")
-            ts = deleted_post(event) if self._suppressed else None
-            return ts is None or (str(event.get("channel")), ts) not in self._suppressed
-        if (facts := self._read_request(request)) and not facts.is_edit:
-            self._suppressed[facts.conversation, facts.id] = None
-        return False
-
-    def _read_request(self, request: BoltRequest | AsyncBoltRequest) -> Facts | None:
+    def read_request(self, request: BoltRequest | AsyncBoltRequest) -> Facts | None:
         context, body = request.context, request.body
         # Bolt builds a client for each request, a slash command's too, and `say` posts through it.
         self.listen_to(context["client"])
@@ -92,7 +80,9 @@ class _Watch:
             self._selves.add(me)
             self._latest = me
         event = body.get("event")
-        return self._reader.read(event, me, bot_id, body.get("team_id")) if event else None
+        if not event or (is_from_a_user(event) and str(event.get("channel")) in self.gate.quiet):
+            return None
+        return self._reader.read(event, me, bot_id, body.get("team_id"))
 
     def listen_to(self, client: object) -> None:
         # A subclass, not a wrapper on the instance: it survives the deep copy that lazy listeners get.
@@ -104,7 +94,7 @@ class _Watch:
         client.__class__ = telling
 
     def _tell(self, call: Call) -> None:
-        self._gate.sent(self._read_call, call)
+        self.gate.sent(self._read_call, call)
 
     def _read_call(self, call: Call) -> Facts | None:
         method, keywords, answer = call
@@ -160,21 +150,22 @@ class _Fuse(Middleware):
     name = "loopfuse"
 
     def __init__(self, watch: _Watch) -> None:
-        self._admits = watch.admits
+        self._admits, self._read, self._hides = watch.gate.admits, watch.read_request, watch.hides
 
     def process(
         self, *, req: BoltRequest, resp: BoltResponse, next: Callable[[], BoltResponse]
     ) -> BoltResponse:
-        return next() if self._admits(req) else _acknowledgement()
+        return next() if self._admits(self._read, req) and not self._hides(req) else _acknowledgement()
 
 
 class _AsyncFuse(AsyncMiddleware):
     name = "loopfuse"
 
     def __init__(self, watch: _Watch) -> None:
-        self._admits = watch.aadmits
+        self._admits, self._read, self._hides = watch.gate.aadmits, watch.read_request, watch.hides
 
     async def async_process(
         self, *, req: AsyncBoltRequest, resp: BoltResponse, next: Callable[[], Awaitable[BoltResponse]]
     ) -> BoltResponse:
-        return await next() if await self._admits(req) else _acknowledgement()
+        is_admitted = await self._admits(self._read, req) and not self._hides(req)
+        return await next() if is_admitted else _acknowledgement()

@@ -64,7 +64,7 @@ class Habits:
             self.longest = gap
         self.gaps += 1
         self.total += gap
-        self.recent += (gap - self.recent) / (self.gaps if self.gaps < 8 else 8)
+        self.recent += (gap - self.recent) / (min(8, self.gaps))
         self.wording |= wording
 
     def is_part(self, gap: float, *, answered: bool, is_news: bool) -> bool:

@@ -194,9 +194,14 @@ class Room:
         if thread is None:
             return
         thread.stale, thread.person_waits = 0, thread.person_waits or awaits_answer
-        openers = (speaker for speaker in self._speakers_in(OPENINGS) if speaker.place == facts.thread)
-        for speaker in (*thread.speakers.values(), *openers):
-            if facts.timestamp is None or facts.timestamp >= speaker.at - _HISTORY_SECONDS:
+        speakers = [*thread.speakers.values()]
+        if OPENINGS in self.threads:
+            speakers += (speaker for speaker in self._speakers_in(OPENINGS) if speaker.place == facts.thread)
+        for speaker in speakers:
+            is_lifted = not (speaker.run or speaker.stop or speaker.answered_edits)
+            if not is_lifted and (
+                facts.timestamp is None or facts.timestamp >= speaker.at - _HISTORY_SECONDS
+            ):
                 speaker.lift()
         if self.held_until:
             self.update_hold()
@@ -244,7 +249,7 @@ class Room:
     def _is_copy(self, mark: bytes | None) -> bool:
         if mark is None:
             return False
-        if mark in self.marks:
+        if self.marks.find(mark) >= 0:
             return True
         self.marks = self.marks[-(_MAX_MARKS - 1) * MARK_BYTES :] + mark
         return False

@@ -133,7 +133,7 @@ class Speaker:
 
     def says_nothing_new(self, thread: Thread) -> bool:
         """Of its latest turn. Once both sides repeat themselves, a few new words are not enough."""
-        news = self.news if self.news > self.earlier_news else self.earlier_news
+        news = max(self.earlier_news, self.news)
         return not news or (self.was_stale and thread.we_repeated and news is News.LITTLE)
 
     @property

@@ -10,6 +10,7 @@ from benchmarks.speed.libraries import discord_py
 from benchmarks.speed.protection import own_cost
 from benchmarks.speed.timing import report, side_by_side
 from loopfuse import Facts, Guard
+from loopfuse.sdk.testing import ManualClock
 
 TURNS = 4_000
 _CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопярстувшжыз")
@@ -25,8 +26,8 @@ def of_length(texts, length):
 
 def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1):
     """Exchanges that we answer, 20 turns long. Only the check is timed, not the note of our answer."""
-    now = time.time()
-    guard, spent = Guard(clock=lambda: now), 0.0
+    clock = ManualClock()
+    guard, spent = Guard(clock=clock), 0.0
     places = list(itertools.product(range(rooms), range(threads), range(bots)))
     for turn in range(TURNS // len(places)):
 
@@ -46,17 +47,17 @@ def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1):
                 for room, thread, bot in places
             ]
 
-        now += 60
+        clock.advance(60)
         theirs, ours = messages(lambda bot: f"bot{bot}"), messages(lambda bot: "us")
         began = time.process_time()
         for facts in theirs:
             guard.check(facts)
         spent += time.process_time() - began
-        now += 5
+        clock.advance(5)
         for facts in ours:
             guard.observe(facts)
         if turn % 20 == 19:
-            guard = Guard(clock=lambda: now)
+            guard = Guard(clock=clock)
     return spent / TURNS * 1e6
 
 

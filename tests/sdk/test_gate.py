@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from loopfuse import protect
+from loopfuse import Guard, protect
 from loopfuse.sdk import Gate, ProtectError
 from tests.support.messages import TURN_RULES_OFF, Clock, bot, own, person, protection
 from tests.support.stores import new_guard

@@ -70,10 +70,6 @@ def start_logging(*, library_logs: bool, json_logs: bool = False) -> PrivateHand
     return handler
 
 
-def log_trip_fields(trip: Trip) -> None:
-    logging.getLogger("loopfuse.guard").info("trip", extra={"trip": trip})
-
-
 def _reworded(record: logging.LogRecord, text: str) -> logging.LogRecord:
     if record.exc_info and (error := record.exc_info[1]):
         text = f"{text} ({faults.describe(error)})"

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopfuse.cli.logs import log_trip_fields, start_logging
+from loopfuse.cli.logs import start_logging
 from loopfuse.core.config import Config, ConfigError
 from loopfuse.core.responders import ResponderError
 from loopfuse.gateway.service import ListenError, Service
@@ -25,8 +25,6 @@ def serve(path: Path | None, *, port: int | None, library_logs: bool, json_logs:
     handler = start_logging(library_logs=library_logs, json_logs=json_logs)
     try:
         service = Service(path, port=port, on_load=lambda config: handler.trust(_own_modules(config)))
-        if json_logs:
-            service.guard.on_trip(log_trip_fields)
         return asyncio.run(_run(service))
     except (ConfigError, ResponderError, ListenError) as error:
         log.error("%s", error, extra={"cause": getattr(error, "cause", None)})

@@ -39,6 +39,7 @@ def log_trip(trip: Trip, limits: Limits, key_path: Callable[[str], str]) -> None
         f"To allow more, raise {_escaped(key_path(key))}. " if key else "",
         trip.sender,
         _escaped(key_path("exempt")),
+        extra={"trip": trip},
     )
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
+import msgpack
 from redis import exceptions
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.retry import Retry
@@ -24,17 +25,25 @@ _SCAN_STEP = 500
 # That is why a key's life is never shortened: it must outlive every older copy.
 # Sent whole each time: a server that has restarted or failed over would not know it by its hash.
 _COMPARE_AND_SET = f"""
-for i, key in ipairs(KEYS) do
-  local held, seen = redis.call('GETRANGE', key, 0, {STAMP_BYTES - 1}), ARGV[3*i-2]
-  if held ~= '' and held ~= seen and seen ~= '{ANY_STAMP.decode()}' then
-    return redis.call('MGET', unpack(KEYS))
+local outcomes, last = {{}}, 0
+for group, writes in ipairs(cmsgpack.unpack(ARGV[1])) do
+  local first, conflict = last + 1, false
+  last = last + #writes
+  for i, write in ipairs(writes) do
+    local held, seen = redis.call('GETRANGE', KEYS[first + i - 1], 0, {STAMP_BYTES - 1}), write[1]
+    conflict = conflict or (held ~= '' and held ~= seen and seen ~= '{ANY_STAMP.decode()}')
+  end
+  outcomes[group] = {{}}
+  for i, write in ipairs(writes) do
+    local key, value = KEYS[first + i - 1], write[2]
+    if conflict then
+      outcomes[group][i] = redis.call('GET', key)
+    elseif value ~= '' then
+      redis.call('SET', key, value, 'PX', math.max(write[3], redis.call('PTTL', key)))
+    end
   end
 end
-for i, key in ipairs(KEYS) do
-  if ARGV[3*i-1] ~= '' then
-    redis.call('SET', key, ARGV[3*i-1], 'PX', math.max(ARGV[3*i], redis.call('PTTL', key)))
-  end
-end""".encode()
+return outcomes""".encode()
 
 
 class Write(NamedTuple):
@@ -45,22 +54,23 @@ class Write(NamedTuple):
 
 
 Conflict = list[bytes | None]
-"""The values that the server holds instead, in the order of the writes."""
+"""The values that the server holds instead, in the order of the writes. Empty if they were made."""
 
 
 class Server:
     def __init__(self, client: Any) -> None:
         self._client = client
 
-    async def commit(self, groups: Iterable[Sequence[Write]]) -> list[Conflict | None]:
+    async def commit(self, groups: Sequence[Sequence[Write]]) -> list[Conflict]:
         """Make each group's writes, or none of them if another process wrote first. One round trip."""
-        pipeline = self._client.pipeline(transaction=False)
+        if not isinstance(self._client, RedisCluster):
+            outcomes: list[Conflict] = await self._client.execute_command(*_command(groups))
+            return outcomes
+        # There a script reaches only one slot.
+        pipeline = self._client.pipeline()
         for writes in groups:
-            names = [write.name for write in writes]
-            arguments = [argument for write in writes for argument in write[1:]]
-            pipeline.execute_command("EVAL", _COMPARE_AND_SET, len(names), *names, *arguments)
-        outcomes: list[Conflict | None] = await pipeline.execute()
-        return outcomes
+            pipeline.execute_command(*_command([writes]))
+        return [outcome for (outcome,) in await pipeline.execute()]
 
     async def probe(self) -> None:
         # Not PING, which a full or read-only server answers too.
@@ -75,6 +85,13 @@ class Server:
         for start in range(0, len(names), _SCAN_STEP):
             values += [value for value in await fetch(names[start : start + _SCAN_STEP]) if value]
         return values
+
+
+def _command(groups: Sequence[Sequence[Write]]) -> tuple[Any, ...]:
+    names = [write.name for writes in groups for write in writes]
+    # As one argument, because the client's cost is per argument. Lua's reader knows no binary type.
+    rest = msgpack.packb([[write[1:] for write in writes] for writes in groups], use_bin_type=False)
+    return "EVAL", _COMPARE_AND_SET, len(names), *names, rest
 
 
 @contextlib.asynccontextmanager

@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from loopfuse.core.shared.change import Change, wake_waiters
@@ -38,12 +39,12 @@ class Store:
         self._lock = lock
         self._clock = clock
         self.is_alone = False  # the server is out of reach, and decisions come from memory
+        self._forks: list[None] = []  # since the worker started: a child has none of its parent's threads
         self._workers: list[asyncio.Task[None]] = []
         if hasattr(os, "register_at_fork"):
             # Or a child could start with the lock held by a thread that it does not have.
-            os.register_at_fork(
-                before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-            )
+            after_fork = partial(_after_fork, lock, self._forks)
+            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=after_fork)
         self._start()
 
     def add(
@@ -97,11 +98,11 @@ class Store:
         self._thread.join(PATIENCE_SECONDS)
 
     def _restart_if_forked(self) -> None:
-        if self._pid != os.getpid():
+        if self._forks:
             self._start()
 
     def _start(self) -> None:
-        self._pid = os.getpid()
+        self._forks.clear()
         self._journal = Journal(self._state)
         self._server: Server | None = None
         self._is_awake = False
@@ -235,3 +236,8 @@ class Store:
             for (_, record), conflict in zip(some, await server.commit(groups), strict=True):
                 if not conflict:
                     record.stamp = stamp
+
+
+def _after_fork(lock: threading.Lock, forks: list[None]) -> None:
+    forks.append(None)
+    lock.release()

@@ -38,6 +38,15 @@ Watcher = Callable[[Facts, Outcome, Verdict | None], object]
 WatcherT = TypeVar("WatcherT", bound=Watcher)
 
 
+def message_key(facts: Facts) -> tuple[str | None, ...]:
+    return facts.channel, facts.account, facts.conversation, facts.id
+
+
+class _Admitted(Recent):
+    def forget(self, facts: Facts) -> None:
+        self._members.pop(message_key(facts), None)
+
+
 class Dispatcher:
     """Takes messages from channels and answers those that it should. Use it from one event loop."""
 
@@ -57,7 +66,7 @@ class Dispatcher:
         self.responder_watchers: list[Callable[[Facts, float, bool], object]] = []
         self._fallback = responder
         self._admission = Admission()
-        self._admitted = Recent(_REMEMBERED_MESSAGES)
+        self._admitted = _Admitted(_REMEMBERED_MESSAGES)
         self._queues = Queues(self._answer, queue_size)
         self._withheld = Withheld()
         self._responders = Responders()
@@ -79,7 +88,8 @@ class Dispatcher:
         """Take a message. Returns once it is queued or refused; `send` gets the reply later.
 
         `done` is told how a queued, suppressed or shed message ended. Nothing is sent after that, so
-        such a message is never withheld for later and gets no notice.
+        such a message is never withheld for later and gets no notice. If it failed or was shed, the
+        caller may dispatch it again.
         """
         from_bot = self.config.limits(facts).is_bot(facts.sender, facts.sender_is_bot)
         refusal = self._admission.refusal(
@@ -91,7 +101,7 @@ class Dispatcher:
                 self._apply_edit(facts)
             return self._report(facts, refusal)
         # Only now, because one post can arrive twice with the mention in the second copy alone.
-        if facts.id and not self._admitted.add((facts.channel, facts.account, facts.conversation, facts.id)):
+        if facts.id and not self._admitted.add(message_key(facts)):
             return self._report(facts, Outcome.DUPLICATE)
 
         # On arrival, not when its turn comes: a queue would spread a burst out and hide it.
@@ -114,6 +124,10 @@ class Dispatcher:
                 watcher(facts, verdict)
             except Exception as error:
                 log.error("a verdict watcher failed: %s", faults.describe(error))
+
+    def in_flight(self) -> list[Job]:
+        """The messages that are queued or being answered now."""
+        return self._queues.in_flight()
 
     async def drain(self) -> None:
         """Wait until every queued message has been answered."""
@@ -140,8 +154,14 @@ class Dispatcher:
     def _shed(self, job: Job, why: str) -> Outcome:
         level, whose = (logging.WARNING, "a bot's") if job.from_bot else (logging.ERROR, "a person's")
         log.log(level, "dropped %s message %r from %s: %s", whose, job.facts.id, whereabouts(job.facts), why)
-        job.end(Ending.SHED)
+        self._end(job, Ending.SHED)
         return self._report(job.facts, Outcome.SHED)
+
+    def _end(self, job: Job, ending: Ending) -> None:
+        # A platform's second copy is no retry, and part of a failed reply may have been posted.
+        if job.done is not None and ending in (Ending.FAILED, Ending.SHED):
+            self._admitted.forget(job.facts)
+        job.end(ending)
 
     def _suppress(self, job: Job, verdict: Verdict) -> Outcome:
         job.end(Ending.SUPPRESSED, verdict)
@@ -186,7 +206,7 @@ class Dispatcher:
             raise
         except Exception as error:
             log.error("could not reply to %s: %s", whereabouts(job.facts), faults.describe(error))
-        job.end(ending)
+        self._end(job, ending)
 
     async def _ask(self, facts: Facts) -> Reply | None:
         spec = self.config.policy(facts).responder

@@ -40,6 +40,7 @@ class Job:
     from_bot: bool
     notice: Reply | None = None  # posted as it is, without asking the responder
     done: Done | None = None
+    in_flight: bool = False  # queued, or being answered
 
     def end(self, ending: Ending, verdict: Verdict | None = None) -> None:
         if self.done is not None:
@@ -53,6 +54,7 @@ class Queues:
         self._handle = handle
         self._per_conversation = per_conversation
         self._queues: dict[ConversationKey, deque[Job]] = {}
+        self._started: set[Job] = set()
         self._workers: set[asyncio.Task[None]] = set()
         self._waiting = {True: 0, False: 0}  # by `from_bot`
 
@@ -72,9 +74,9 @@ class Queues:
             shed = None if job.from_bot else next((other for other in queue if other.from_bot), None)
             if shed is None:
                 return job
-            queue.remove(shed)
-            self._waiting[True] -= 1
+            self.remove(shed)
         queue.append(job)
+        job.in_flight = True
         self._waiting[job.from_bot] += 1
         return shed
 
@@ -82,8 +84,12 @@ class Queues:
         """The jobs not yet started in this message's conversation."""
         return list(self._queues.get(conversation_key(facts), ()))
 
+    def in_flight(self) -> list[Job]:
+        return [*self._started, *(job for queue in self._queues.values() for job in queue)]
+
     def remove(self, job: Job) -> None:
         self._queues[conversation_key(job.facts)].remove(job)
+        job.in_flight = False
         self._waiting[job.from_bot] -= 1
 
     async def drain(self) -> None:
@@ -106,7 +112,12 @@ class Queues:
             while queue:
                 job = queue.popleft()
                 self._waiting[job.from_bot] -= 1
-                await self._handle(job)
+                self._started.add(job)
+                try:
+                    await self._handle(job)
+                finally:
+                    self._started.remove(job)
+                    job.in_flight = False
                 # Two in-process bots that never wait for anything would otherwise hold the event loop.
                 await asyncio.sleep(0)
         finally:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -10,10 +13,28 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from loopfuse.core.config import Config
-from loopfuse.core.limits import AuthLimiter, Refusal, Scope, client_address, is_loopback, normalise_origin
+from loopfuse.core.limits import (
+    Attempt,
+    AuthLimiter,
+    LockedOut,
+    ProxyRefused,
+    Refusal,
+    Scope,
+    client_address,
+    client_key,
+    is_loopback,
+    normalise_origin,
+)
+from loopfuse.core.limits.addresses import UntrustedProxy
 from loopfuse.core.limits.origin import OPAQUE
-from loopfuse.gateway.credentials import Grant, load_credentials, matches
+from loopfuse.gateway.credentials import Credentials, Grant, matches
+from loopfuse.gateway.frames import clip
 from loopfuse.gateway.methods import RpcError
+
+log = logging.getLogger("loopfuse.gateway")
+
+# Anyone can cause these warnings, so they end.
+MAX_WARNINGS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,23 +59,33 @@ class OriginRefused(RpcError):
 
 
 class Access:
-    """The rules of one config. Raises `ConfigError`."""
+    """The rules of one config."""
 
-    def __init__(self, config: Config, limiter: AuthLimiter) -> None:
+    def __init__(self, config: Config, credentials: Credentials, limiter: AuthLimiter) -> None:
         gateway = config.gateway
-        self.credentials = load_credentials(config)
+        self.credentials = credentials
         self.hooks_path = config.hooks.path
         self._limiter = limiter
         self._proxies = gateway.trusted_proxies
         self._real_ip = gateway.allow_real_ip_fallback
         self._origins = frozenset(origin.lower().rstrip("/") for origin in gateway.control_ui.allowed_origins)
         self._web_origins = frozenset(map(normalise_origin, self._origins)) - {OPAQUE}
+        self._warned_of: dict[str, set[str]] = {"proxies": set(), "origins": set()}
 
     def address(self, request: web.BaseRequest) -> str:
         """Raises `ProxyRefused`."""
-        return client_address(
-            request.remote, request.headers, self._proxies, allow_real_ip_fallback=self._real_ip
-        )
+        try:
+            return client_address(
+                request.remote, request.headers, self._proxies, allow_real_ip_fallback=self._real_ip
+            )
+        except ProxyRefused as refused:
+            why = refused.message
+            if isinstance(refused, UntrustedProxy):
+                line = f"gateway.trustedProxies: {json.dumps([*self._proxies, refused.address])}"
+                why = f"it sent forwarding headers. If it is your proxy, set {line}"
+            peer = client_key(request.remote)
+            self._warn_once("proxies", peer, f"refused a request from {peer}: {why}")
+            raise
 
     def visitor(self, request: web.BaseRequest) -> Visitor:
         """Raises `ProxyRefused`."""
@@ -66,26 +97,37 @@ class Access:
         return Visitor(address, None if _is_local(_hostname(f"http://{host}")) else OPAQUE, True)
 
     def authenticate(self, visitor: Visitor, shared: str = "", device_token: str = "") -> Grant:
-        """Raises `RpcError`. Nothing here awaits, so parallel guesses cannot slip between check and count."""
+        """Raises `RpcError`."""
         if not visitor.origin_allowed:
+            self._warn_of_origin(visitor.origin or OPAQUE)
             raise OriginRefused
         # The device first: were the shared secret tried first, a device could guess at it for nothing.
         offers: list[tuple[Scope, str, Sequence[Grant]]] = [
             (Scope.DEVICE_TOKEN, device_token.strip(), self.credentials.devices),
             (Scope.SHARED_SECRET, shared.strip(), [self.credentials.shared]),
         ]
-        locked, wrong = None, []
-        for scope, guess, grants in [offer for offer in offers if offer[1]] or offers[1:]:
-            if refusal := self._limiter.check(visitor.address, scope, visitor.origin):
-                locked = refusal
-            elif guess:
+        locked = None
+        wrong: dict[Scope, Attempt] = {}
+        with ExitStack() as attempts:
+            for scope, guess, grants in [offer for offer in offers if offer[1]] or offers[1:]:
+                try:
+                    attempt = attempts.enter_context(
+                        self._limiter.attempt(visitor.address, scope, visitor.origin)
+                    )
+                except LockedOut as lock:
+                    locked = lock.refusal
+                    continue
+                if not guess:
+                    attempt.withdraw()
                 # Every one is compared, so that the time taken does not tell which matched.
-                if found := [grant for grant in grants if matches(guess, grant.secret)]:
-                    self._limiter.succeed(visitor.address, scope, visitor.origin)
+                elif found := [grant for grant in grants if matches(guess, grant.secret)]:
+                    attempt.succeed()
+                    # A bearer is offered as both kinds, and is no wrong guess at the other.
+                    for other in wrong.values():
+                        other.withdraw()
                     return found[0]
-                wrong.append(scope)
-        for scope in wrong:
-            self._limiter.fail(visitor.address, scope, visitor.origin)
+                else:
+                    wrong[scope] = attempt
         if locked:
             raise Limited(locked)
         # Clients that hold only a device token send it in both places.
@@ -95,6 +137,24 @@ class Access:
         raise _unauthorized(
             f"gateway {kind}", "mismatch" if wrong else "missing", f"provide gateway auth {kind}"
         )
+
+    def _warn_of_origin(self, origin: str) -> None:
+        normal = normalise_origin(origin)
+        # An extension's origin has no normal form, and is listed as it is sent.
+        name = clip(origin.lower()) if normal == OPAQUE else normal
+        why = "it cannot be listed; serve it over HTTP"
+        if name.partition("://")[2]:
+            listed = json.dumps([*sorted(self._origins), name])
+            why = f"if it is yours, set gateway.controlUi.allowedOrigins: {listed}"
+        self._warn_once("origins", name, f"refused a page with the origin {json.dumps(name)}: {why}")
+
+    def _warn_once(self, kind: str, who: str, warning: str) -> None:
+        known = self._warned_of[kind]
+        if who not in known and len(known) < MAX_WARNINGS:
+            known.add(who)
+            log.warning("%s", warning)
+            if len(known) == MAX_WARNINGS:
+                log.warning("no more refused %s are logged until the config changes", kind)
 
     def _allows(self, origin: str, host: str, address: str) -> bool:
         normal = normalise_origin(origin)

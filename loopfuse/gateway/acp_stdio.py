@@ -16,7 +16,6 @@ from typing import Any, BinaryIO
 from loopfuse.gateway.frames import Malformed, parse_object
 
 MAX_LINE_BYTES = 8 << 20
-LAST_ANSWERS_SECONDS = 5.0
 _PARSE_ERROR, _INVALID_REQUEST = -32700, -32600
 
 
@@ -39,11 +38,9 @@ class LineTransport:
             elif line.strip() and (message := self._parse(line)) is not None:
                 self._unanswered += "id" in message
                 return message
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(LAST_ANSWERS_SECONDS):
-                while self._unanswered:
-                    self._answered.clear()
-                    await self._answered.wait()
+        while self._unanswered:  # the responder's timeout bounds this
+            self._answered.clear()
+            await self._answered.wait()
         return None
 
     async def send(self, message: dict[str, Any]) -> None:

@@ -13,8 +13,14 @@ MAX_HANDSHAKES_PER_CLIENT = 32
 MAX_STRANGERS = 512
 
 HANDSHAKE_SECONDS = 15.0
-LAST_CALLS_SECONDS = 10.0
-CLOSE_SECONDS = 2.0
 TICK_SECONDS = 30.0
 # Longer than the minute for which proxies keep a connection, so that it is they who close it.
 IDLE_SECONDS = 75.0
+
+# How long work under way is waited for. Longer than a responder's default timeout.
+DEFERRAL_SECONDS = 300.0
+# The same when the process ends: under the 10 s after which `docker stop` kills.
+STOP_SECONDS = 8.0
+# For a client to read its last answers.
+CLOSE_SECONDS = 2.0
+RETRY_SOON = {"Retry-After": "2"}

@@ -82,7 +82,7 @@ class ConfigMethods:
             issues = issues_on_wire(str(error).splitlines())
             raise RpcError(f"invalid config: {error}", details={"issues": issues}) from None
         if changed:
-            log.info("device %r at %s changed %s", caller.device_id, caller.address, ", ".join(changed))
+            log.info("%s changed %s", caller, ", ".join(changed))
         outcome = {"ok": True, "noop": not changed, "changedPaths": changed}
         return outcome | self._shown() | {"warnings": self._service.warnings}
 

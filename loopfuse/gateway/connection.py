@@ -30,6 +30,7 @@ class Connection:
         self._buffered = 0
         self._sequence = itertools.count(1)
         self._closing: asyncio.Future[tuple[int, str]] = asyncio.get_running_loop().create_future()
+        self._hurried: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def send(self, frame: str) -> None:
         """Never waits, so that a client that does not read holds up nobody else."""
@@ -48,6 +49,11 @@ class Connection:
         """Take no more requests, and close once those under way are answered. A method may call this."""
         if not self._closing.done():
             self._closing.set_result((code, reason))
+
+    def hurry(self) -> None:
+        """Let `close` go ahead without the answers that are still missing."""
+        if not self._hurried.done():
+            self._hurried.set_result(None)
 
     async def texts(self) -> AsyncIterator[str | None]:
         """Each frame's text, or None for a binary one."""
@@ -72,8 +78,8 @@ class Connection:
             reading.cancel()
             await asyncio.wait([reading])
             # A client that hangs up does not cancel its calls: half a write is worse than a whole one.
-            if self.calls:
-                await asyncio.wait(self.calls, timeout=bounds.LAST_CALLS_SECONDS)
+            while self.calls and not self._hurried.done():
+                await asyncio.wait([*self.calls, self._hurried], return_when=asyncio.FIRST_COMPLETED)
             self._outbox.put_nowait(None)
             await asyncio.wait([writing], timeout=bounds.CLOSE_SECONDS)
             if not reading.cancelled():

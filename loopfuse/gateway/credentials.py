@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import hmac
+import logging
 import os
 import secrets
 import tempfile
@@ -17,6 +18,8 @@ from loopfuse.core.config.problems import KeyPath, dotted, located
 from loopfuse.gateway.methods import ADMIN, with_included
 from loopfuse.gateway.redaction import REDACTED
 from loopfuse.sdk.state import state_dir
+
+log = logging.getLogger("loopfuse.gateway")
 
 _AUTH = ("gateway", "auth")
 _KINDS = ("token", "password")
@@ -54,20 +57,28 @@ class Credentials:
         return grant == self.shared or grant in self.devices
 
 
-def load_credentials(config: Config) -> Credentials:
-    """Makes the secret file if the config has no secret. Raises `ConfigError`."""
-    kind, shared = _configured_secret(config)
-    file = None
-    if shared is None:
+def load_credentials(config: Config, earlier: Credentials | None = None) -> Credentials:
+    """Makes the secret file if the config has no secret. Raises `ConfigError`.
+
+    The secret of `earlier` outlasts the deletion of its file.
+    """
+    kind, secret = _configured_secret(config)
+    if secret is not None:
+        file, shared = None, digest(secret)
+    elif earlier and earlier.file and not earlier.file.exists():
+        file, shared = earlier.file, earlier.shared.secret
+        log.warning("%s is gone; its secret holds until a restart makes a new one", file)
+    else:
         file = secret_file(create=True)
-        shared = _read_secret(file)
-    grant = Grant(None, digest(shared), with_included([ADMIN]))
+        shared = digest(_read_secret(file))
+    grant = Grant(None, shared, with_included([ADMIN]))
     return Credentials(kind, grant, *_other_credentials(config, shared), file)
 
 
 def check_credentials(config: Config) -> None:
     """Raise `ConfigError` if the gateway must not run on this config. Makes no secret."""
-    _other_credentials(config, _existing_secret(config))
+    secret = _existing_secret(config)
+    _other_credentials(config, None if secret is None else digest(secret))
 
 
 def find_secret(config: Config) -> str:
@@ -127,15 +138,15 @@ def _configured_secret(config: Config) -> tuple[str, str | None]:
     return kinds[0], None
 
 
-def _other_credentials(config: Config, shared: str | None) -> tuple[tuple[Grant, ...], bytes | None]:
+def _other_credentials(config: Config, shared: bytes | None) -> tuple[tuple[Grant, ...], bytes | None]:
     owners = {shared: "the gateway's secret"}
 
     def distinct(written: object, path: KeyPath) -> bytes:
-        secret = _resolve(config, written, path)
+        secret = digest(_resolve(config, written, path))
         if secret in owners:
             raise _error(config, path, f"must differ from {owners[secret]}, or either would open both")
         owners[secret] = dotted(path)
-        return digest(secret)
+        return secret
 
     devices = tuple(
         Grant(name, distinct(device.token, (*_AUTH, "devices", name, "token")), with_included(device.scopes))

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import asyncio
-import dataclasses
 import json
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from loopfuse.core.admission import Outcome
 from loopfuse.core.facts import Facts
-from loopfuse.core.queues import Ending
-from loopfuse.core.reply import Reply
-from loopfuse.core.rules.notice import notice_for
-from loopfuse.core.verdict import Reason, Verdict
+from loopfuse.core.verdict import Reason
 from loopfuse.gateway import bounds
 from loopfuse.gateway.access import bearer
 from loopfuse.gateway.credentials import matches
 from loopfuse.gateway.frames import Malformed
+from loopfuse.gateway.hook_messages import HookMessages
 from loopfuse.gateway.json_facts import facts_of, read_fields, take_observe
 from loopfuse.sdk.listener import read_body
 
@@ -28,24 +23,14 @@ if TYPE_CHECKING:
 
 _JSON = {"Content-Type": "application/json"}
 _OBSERVED = b'{"ok": true, "observed": true}'
-
-_WHY_NO_REPLY = {
-    Outcome.OWN: "sender and receiver are the same, and a bot does not answer itself",
-    Outcome.EDIT: "edits are not answered",
-    Outcome.DUPLICATE: "a message with this id was already taken",
-    Outcome.BOTS_OFF: "the sender is a bot, and allowBots is false here",
-    Outcome.NOT_MENTIONED: "a mention is required here, and mentioned is false",
-    Outcome.NO_RESPONDER: "no responder is set for this channel, account or room",
-    Ending.SILENT: "the responder had nothing to say",
-    Ending.FAILED: "the responder failed; the gateway's log says why",
-    Ending.SHED: "the queue is full, or the gateway is stopping",
-}
-_STATUS: dict[Outcome | Ending, int] = {Ending.FAILED: 502, Ending.SHED: 503}
+# With these blank, everyone would share one budget, or count as the bot itself and have none.
+_NAMES = ("channel", "account", "conversation", "sender", "receiver")
 
 
 class Hooks:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self.messages = HookMessages(service.dispatcher)
 
     def refusal(self, request: web.BaseRequest, address: str, expected: bytes) -> web.Response | None:
         """Why the request may not come in. It never awaits, so parallel guesses are counted one by one."""
@@ -70,46 +55,29 @@ class Hooks:
             body = await read_body(request, bounds.MAX_HOOK_BYTES)
             fields = read_fields(_text(body))
             if name == "message":
-                return await self._message(facts_of(fields))
+                return await self.messages.answer(request, _facts(fields))
             if not take_observe(fields):
-                facts = facts_of(fields)
+                facts = _facts(fields)
                 verdict = await self._service.guard.acheck(facts)
                 self._service.dispatcher.report_verdict(facts, verdict)
                 answer = _verdict_body(
                     verdict.allowed, verdict.reason, verdict.retry_after, verdict.dry_run, verdict.tripped
                 )
                 return web.Response(body=answer, headers=_JSON)
-            self._service.guard.observe(facts_of(fields))
+            self._service.guard.observe(_facts(fields))
             return web.Response(body=_OBSERVED, headers=_JSON)
         except Malformed as fault:
             return _error(400, str(fault))
         except web.HTTPException as refusal:
             return _error(refusal.status, refusal.text or refusal.reason)
 
-    async def _message(self, facts: Facts) -> web.Response:
-        dispatcher, replies = self._service.dispatcher, list[Reply]()
-        endings: asyncio.Queue[tuple[Ending, Verdict | None]] = asyncio.Queue()
 
-        async def keep(to: Facts, reply: Reply) -> None:
-            replies.append(reply)
-
-        outcome: Outcome | Ending
-        outcome, verdict = await dispatcher.dispatch(facts, keep, lambda *end: endings.put_nowait(end)), None
-        if outcome is Outcome.QUEUED or not endings.empty():
-            outcome, verdict = await endings.get()
-        status = _STATUS.get(outcome, 200)
-        answer: dict[str, Any] = {"ok": status == 200, "outcome": outcome, "reply": None}
-        if replies:
-            answer["reply"] = dataclasses.asdict(replies[0])
-        elif verdict is not None:
-            answer |= {"why": verdict.reason.explanation, "reason": verdict.reason}
-            answer["retry_after"] = verdict.retry_after
-            if verdict.tripped and dispatcher.config.limits(facts).notice:
-                answer["notice"] = notice_for(verdict)
-        else:
-            denied = outcome is Outcome.DENIED
-            answer["why"] = dispatcher.config.refusal(facts) if denied else _WHY_NO_REPLY[outcome]
-        return web.json_response(answer, status=status)
+def _facts(fields: dict[str, Any]) -> Facts:
+    facts = facts_of(fields)
+    for name in _NAMES:
+        if not fields[name].strip():
+            raise Malformed(f"{name} must not be blank")
+    return facts
 
 
 # Nearly every verdict is one of a few, and encoding one costs as much as reaching it.

@@ -36,7 +36,10 @@ Edit = Callable[[Table], Mapping[str, Any]]
 
 
 class LiveConfig:
-    """`on_load` sees each config before its responders are imported, and `on_change` puts it to work."""
+    """`on_load` sees each config before its responders are imported, and `on_change` puts it to work.
+
+    `on_write` can refuse an edit before it is saved.
+    """
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class LiveConfig:
         shapes: ShapeLookup,
         *,
         on_load: Callable[[Config], object],
+        on_write: Callable[[Config], Awaitable[None]],
         on_change: Callable[[], Awaitable[None]],
     ) -> None:
         self.files = ConfigFiles(path)
@@ -51,6 +55,7 @@ class LiveConfig:
         self.issues: tuple[str, ...] = ()  # why the files on disk are not in force
         self._shapes = shapes
         self._on_load = on_load
+        self._on_write = on_write
         self._on_change = on_change
         self._hash_key = secrets.token_bytes(32)
         self._layers, self.config = self._read()
@@ -122,6 +127,7 @@ class LiveConfig:
             changed = [path for path, _, _ in changes(self.written, layers.document.root)]
             if changed:
                 self._check_change(config)
+                await self._on_write(config)
                 await self._save(text)
                 await self._take(layers, config)
             return changed

@@ -9,6 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from loopfuse.core.limits.writes import name_caller
+
 READ, WRITE, ADMIN = "operator.read", "operator.write", "operator.admin"
 _INCLUDED = {ADMIN: (WRITE, READ), WRITE: (READ,)}
 
@@ -47,12 +49,15 @@ class Caller:
     device_id: str | None
     scopes: frozenset[str]
 
+    def __str__(self) -> str:
+        return name_caller(self.device_id, self.address)
+
     def may(self, scope: str | None) -> bool:
         return scope is None or scope in self.scopes or ADMIN in self.scopes
 
 
-Handler = Callable[[Any, Caller], Awaitable[Mapping[str, Any]]]
-"""Gets the validated parameters and the caller, and returns the payload."""
+Handler = Callable[[Any, Caller], Awaitable[Mapping[str, Any] | None]]
+"""Gets the validated parameters and the caller, and returns the payload. None is an empty one."""
 
 
 @dataclass(frozen=True, slots=True)

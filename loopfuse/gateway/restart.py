@@ -1,19 +1,18 @@
-"""When the in-process restart happens: after the cooldown, and after the replies in flight."""
+"""When the in-process restart falls due, and how long it may then wait."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
 from loopfuse.core import faults
 from loopfuse.core.limits import RestartLimiter, RestartPlan
+from loopfuse.gateway import bounds
+from loopfuse.gateway.patience import Patience
 
 log = logging.getLogger("loopfuse.service")
 
-# Longer than a responder's default timeout, yet a busy room cannot put a restart off for ever.
-DEFERRAL_SECONDS = 300.0
 _POLL_SECONDS = 0.1
 
 
@@ -23,16 +22,13 @@ class Restarts:
         limiter: RestartLimiter,
         monotonic: Callable[[], float],
         *,
-        drain: Callable[[], Awaitable[None]],
-        cycle: Callable[[bool], Awaitable[None]],
+        cycle: Callable[[Patience], Awaitable[None]],
     ) -> None:
-        """`cycle` restarts, and is told whether replies in flight are still worth waiting for."""
         self.count = 0
         self._limiter = limiter
         self._monotonic = monotonic
-        self._drain = drain
         self._cycle = cycle
-        self._skip_deferral = False
+        self._skip_deferral = self._is_due = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     def request(self, reason: str | None = None, *, skip_deferral: bool = False) -> RestartPlan:
@@ -46,6 +42,12 @@ class Restarts:
             task.add_done_callback(self._tasks.discard)
         return plan
 
+    def patience(self, what: str) -> Patience:
+        """As long as a restart waits. One that skips its wait must not stand behind this one's either."""
+        return Patience(
+            what, bounds.DEFERRAL_SECONDS, self._monotonic, lambda: self._is_due and self._skip_deferral
+        )
+
     async def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
@@ -54,31 +56,18 @@ class Restarts:
 
     async def _restart_at(self, due: float) -> None:
         try:
-            try:
-                # In short steps, because the clock may be a test's. The first lets the caller's answer out.
-                await asyncio.sleep(_POLL_SECONDS)
-                while (left := due - self._monotonic()) > 0:
-                    await asyncio.sleep(min(left, _POLL_SECONDS))
-                patient = await self._defer()
-            finally:
-                self._limiter.begin()
+            # In short steps, because the clock may be a test's. The first lets the caller's answer out.
+            await asyncio.sleep(_POLL_SECONDS)
+            while (left := due - self._monotonic()) > 0:
+                await asyncio.sleep(min(left, _POLL_SECONDS))
+            self._is_due = True
             log.info("restarting")
-            await self._cycle(patient)
+            await self._cycle(self.patience("the restart"))
             self.count += 1
             log.info("restarted")
         except Exception as error:
             log.error("the restart failed: %s", faults.describe(error))
-
-    async def _defer(self) -> bool:
-        """Whether every reply got out."""
-        deadline, announced = self._monotonic() + DEFERRAL_SECONDS, False
-        while not self._skip_deferral and self._monotonic() < deadline:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS):
-                    await self._drain()
-                    return True
-            if not announced:
-                announced = True
-                log.info("the restart waits up to %g s for replies in flight", DEFERRAL_SECONDS)
-        log.warning("the restart goes ahead without waiting for replies in flight")
-        return False
+        finally:
+            self._is_due = False
+            # Only now, so that requests made while the cycle waits join it, and can hurry it.
+            self._limiter.begin()

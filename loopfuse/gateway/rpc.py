@@ -15,6 +15,7 @@ from aiohttp import WSCloseCode, web
 
 from loopfuse.core import faults
 from loopfuse.core.limits import client_key, is_loopback, is_write
+from loopfuse.core.limits.refusal import whole_ms
 from loopfuse.gateway import bounds, frames, handshake
 from loopfuse.gateway.access import Access, Limited, Visitor
 from loopfuse.gateway.connection import Connection
@@ -35,10 +36,7 @@ class Rpc:
         self.events = {"connect.challenge", "tick", "shutdown"}
         self._service = service
         self._access = access
-        self._started = time.monotonic()
-        self._open: dict[
-            Connection, asyncio.Future[None]
-        ] = {}  # each with a future that is done when it ends
+        self._open: dict[Connection, asyncio.Future[None]] = {}  # the future is done when it ends
         self._sessions: dict[Connection, tuple[Caller, Grant]] = {}
         self._handshakes: Counter[tuple[str, bool]] = Counter()
 
@@ -75,10 +73,19 @@ class Rpc:
             if grant not in self._access().credentials:
                 connection.close(AUTH_CHANGED, "gateway auth changed")
 
-    async def close_all(self, code: int, reason: str) -> None:
-        while self._open:
-            for connection in self._open:
-                connection.close(code, reason)
+    def calls(self) -> list[asyncio.Task[None]]:
+        return [call for connection in self._open for call in connection.calls]
+
+    def close_all(self, code: int, reason: str) -> None:
+        """Take no more requests. Each socket closes once its calls are answered."""
+        for connection in self._open:
+            connection.close(code, reason)
+
+    async def hurry_all(self) -> None:
+        """After `close_all`: returns once every socket has closed, with its answers or without."""
+        for connection in self._open:
+            connection.hurry()
+        if self._open:
             await asyncio.wait(self._open.values())
 
     async def tick(self) -> None:
@@ -134,8 +141,7 @@ class Rpc:
         except RpcError as refusal:
             _refuse(connection, request.id, refusal)
             return None
-        uptime_ms = round((time.monotonic() - self._started) * 1000)
-        hello = handshake.hello(caller, self._service.methods, self.events, uptime_ms)
+        hello = handshake.hello(caller, self._service.methods, self.events, whole_ms(self._service.uptime))
         connection.send(frames.result(request.id, hello))
         return caller
 
@@ -162,7 +168,7 @@ class Rpc:
             refusal := self._service.limiters.writes.spend(method.name, caller.device_id, caller.address)
         ):
             raise Limited(refusal)
-        return await method.handler(frames.read_params(method.params, request), caller)
+        return await method.handler(frames.read_params(method.params, request), caller) or {}
 
 
 def _can_upgrade(socket: web.WebSocketResponse, request: web.BaseRequest) -> bool:

@@ -11,12 +11,14 @@ from aiohttp import WSCloseCode, web
 from aiohttp.http import HttpProcessingError
 
 from loopfuse.core import faults
+from loopfuse.core.config import ConfigError
 from loopfuse.core.limits import ProxyRefused
 from loopfuse.gateway import bounds
 from loopfuse.gateway.access import Access, Limited, OriginRefused, bearer
-from loopfuse.gateway.credentials import check_credentials, find_secret
+from loopfuse.gateway.credentials import Credentials, check_credentials, find_secret, load_credentials
 from loopfuse.gateway.hooks import Hooks
 from loopfuse.gateway.methods import READ, Caller, RpcError, missing_scope
+from loopfuse.gateway.patience import Patience
 from loopfuse.gateway.rpc import Rpc
 from loopfuse.gateway.strangers import WatchfulServer
 
@@ -51,15 +53,20 @@ class Server:
         self._rpc = Rpc(service, lambda: self._access)
         self.events = self._rpc.events  # the names that clients are told to expect
         self._hooks = Hooks(service)
+        self.messages = self._hooks.messages
+        self._requests: dict[int, web.BaseRequest] = {}  # those under way by `id`, but no WebSocket
+        self._is_closing = False
         self._routes: dict[str, dict[str, PublicHandler]] = {}
         self._running: tuple[web.ServerRunner, asyncio.Task[None]] | None = None
         self._http: WatchfulServer
         self._access: Access
+        self._credentials: Credentials | None = None
         service.supervisor.listener.hosted(self._keeps)
 
     async def start(self) -> None:
         """Raises `OSError` if the port is taken, and `ConfigError` if the secrets are unusable."""
-        self._read_config()
+        if self._credentials is None:
+            self.reload_secrets()
         self._http = WatchfulServer(
             self._handle,
             access_log=None,
@@ -76,14 +83,19 @@ class Server:
         except OSError:
             await runner.cleanup()
             raise
-        self.port = runner.addresses[0][1]
+        self.port, self._is_closing = runner.addresses[0][1], False
         self._running = runner, asyncio.create_task(self._rpc.tick())
 
-    async def stop(self, restarting: bool = False) -> None:
-        """Tell clients, answer the calls under way, and close. So a method must not wait for this."""
+    def working(self) -> Callable[[], bool]:
+        """Tells, each time it is called, whether any request or call that is under way now still is."""
+        requests, calls = dict(self._requests), self._rpc.calls()  # the copy keeps their ids from reuse
+        return lambda: not (requests.keys().isdisjoint(self._requests) and all(call.done() for call in calls))
+
+    async def stop(self, patience: Patience, *, restarting: bool) -> None:
+        """Tell clients, answer what is under way, and close. If this is cancelled, call it again."""
         if self._running is None:
             return
-        (runner, ticking), self._running = self._running, None
+        (runner, ticking), self._is_closing = self._running, True
         ticking.cancel()
         if restarting:
             code, reason = WSCloseCode.SERVICE_RESTART, "service restart"
@@ -91,15 +103,26 @@ class Server:
         else:
             code, reason = WSCloseCode.GOING_AWAY, "gateway stopping"
             self.broadcast("shutdown", {"reason": reason}, scope=None)
-        try:
-            await self._rpc.close_all(code, reason)
-        finally:
-            await runner.cleanup()
+        self._rpc.close_all(code, reason)
+        await patience.wait_while(self.working())
+        self.messages.dismiss_callers()
+        await self._rpc.hurry_all()
+        await runner.cleanup()
+        self._running = None
 
     async def config_changed(self) -> None:
         """Take up `service.config`. Sessions whose secret or scopes changed close after their last answers."""
-        self._read_config()
+        self._admit(load_credentials(self._service.config, self._credentials))
         self._rpc.close_revoked()
+
+    def reload_secrets(self) -> None:
+        """Make the secret file anew if it is gone. Raises `ConfigError` only if there is no secret to keep."""
+        try:
+            self._admit(load_credentials(self._service.config))
+        except ConfigError as error:
+            if self._credentials is None:
+                raise
+            log.error("%s. The secrets in use stay in force", error)
 
     def broadcast(self, event: str, payload: Mapping[str, Any], *, scope: str | None = READ) -> None:
         """Send an event to every connected client that holds `scope`. Call it on the event loop."""
@@ -129,23 +152,28 @@ class Server:
             raise ValueError(f"{method} {path} is already served")
         self._routes.setdefault(path, {})[method] = handler
 
-    def _read_config(self) -> None:
-        config, before = self._service.config, getattr(self, "_access", None)
-        self._access = Access(config, self._service.limiters.auth)
+    def _admit(self, credentials: Credentials) -> None:
+        config, before, self._credentials = self._service.config, self._credentials, credentials
+        self._access = Access(config, credentials, self._service.limiters.auth)
         if (mode := config.gateway.auth.mode) in ("none", "trusted-proxy"):
             log.warning("gateway.auth.mode %r is not supported: clients need the secret all the same", mode)
-        file = self._access.credentials.file
-        if file is not None and (before is None or before.credentials.file != file):
+        if (file := credentials.file) is None:
+            return
+        if before is None or before.file != file:
             log.info("the config sets no gateway secret, so clients use the token in %s", file)
+        elif before.shared != credentials.shared:
+            log.warning("the gateway's secret has changed; clients need the new token in %s", file)
 
     def _keeps(self, path: str) -> bool:
-        hooks = self._service.config.hooks
-        return path in self._routes or (
-            hooks.enabled and path in (f"{hooks.path}/check", f"{hooks.path}/message")
-        )
+        return path in self._routes or (self._service.config.hooks.enabled and self._names_a_hook(path))
+
+    def _names_a_hook(self, path: str) -> bool:
+        folder = self._service.config.hooks.path
+        return path.rstrip("/") in (f"{folder}/check", f"{folder}/message")
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         access, path = self._access, request.path
+        self._requests[id(request)] = request
         try:
             folder, _, name = path.rstrip("/").rpartition("/")
             token = access.credentials.hooks
@@ -164,6 +192,8 @@ class Server:
             if request.transport is not None and not request.transport.is_closing():
                 log.error("the gateway could not take a request: %s", faults.describe(error))
             raise web.HTTPInternalServerError from None
+        finally:
+            self._requests.pop(id(request), None)
 
     def _is_hook(self, name: str, path: str) -> bool:
         # Other names beside ours are free for routes and channels, such as /hooks/slack.
@@ -171,14 +201,18 @@ class Server:
 
     async def _handle_other(self, request: web.BaseRequest, path: str) -> web.StreamResponse:
         if request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket":
-            if self._running is None:
-                raise web.HTTPServiceUnavailable(text="The gateway is stopping")
+            if self._is_closing:
+                raise web.HTTPServiceUnavailable(text="The gateway is stopping", headers=bounds.RETRY_SOON)
+            del self._requests[id(request)]
             return await self._rpc.serve(request, self._http)
         if (handlers := self._routes.get(path)) is not None:
             if request.method not in handlers:
                 raise web.HTTPMethodNotAllowed(request.method, handlers)
             return await handlers[request.method](request)
-        response = await self._service.supervisor.listener.handle(request)
+        listener = self._service.supervisor.listener
+        if self._names_a_hook(path) and not listener.serves(path):
+            raise web.HTTPNotFound(text="Hooks are off; set hooks.enabled and hooks.token in the config")
+        response = await listener.handle(request)
         # A channel checks its platform's signature itself.
         if response.status < 300:
             self._http.admit(request.protocol)

@@ -7,7 +7,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,13 +15,16 @@ from loopfuse.core.config import Config, ConfigError
 from loopfuse.core.config.document import absolute
 from loopfuse.core.limits import Limiters
 from loopfuse.core.reply import Responder
+from loopfuse.gateway import bounds
 from loopfuse.gateway.alerts import Alerts, alert_url
+from loopfuse.gateway.binding import ListenError, cannot_listen, listen_error, try_binding
 from loopfuse.gateway.config_methods import ConfigMethods
 from loopfuse.gateway.identity import serve_identity
 from loopfuse.gateway.live_config import LiveConfig
 from loopfuse.gateway.methods import Methods
 from loopfuse.gateway.metrics import Metrics
 from loopfuse.gateway.page import add_page, page_url
+from loopfuse.gateway.patience import Patience
 from loopfuse.gateway.plugin_methods import PluginMethods
 from loopfuse.gateway.restart import Restarts
 from loopfuse.gateway.server import Server
@@ -32,19 +35,14 @@ from loopfuse.sdk.discovery import Plugins, installed
 from loopfuse.sdk.supervisor import Supervisor
 from loopfuse.sdk.wiring import Dispatcher, Guard
 
-log = logging.getLogger("loopfuse.service")
+__all__ = ["ListenError", "Service"]
 
-# Under the 10 s after which `docker stop` kills.
-GRACE_SECONDS = 8.0
+log = logging.getLogger("loopfuse.service")
 
 _STORE_WARNING = "the store block changed, and takes effect only in a new process; stop and start loopfuse"
 _ALIVE = (AccountState.CONNECTING, AccountState.CONNECTED, AccountState.RECONNECTING)
 
 ResultT = TypeVar("ResultT")
-
-
-class ListenError(OSError):
-    """The gateway's address cannot be bound. The text names it, the cause and the fix."""
 
 
 class Service:
@@ -70,15 +68,15 @@ class Service:
             on_load(config)
 
         path = None if config_path is None else absolute(Path(), config_path)
-        self.live = LiveConfig(path, plugins.shape, on_load=check, on_change=self._follow_config)
+        self.live = LiveConfig(
+            path, plugins.shape, on_load=check, on_write=self._check_address, on_change=self._follow_config
+        )
         self.guard = Guard(self.config, clock=clock)
         self.dispatcher = Dispatcher(guard=self.guard, responder=responder)
         self.verdict_watchers = self.dispatcher.verdict_watchers  # they hear of /hooks/check's too
         self.supervisor = Supervisor(self.dispatcher, plugins)
         self.limiters = Limiters(clock=monotonic)
-        self.restarts = Restarts(
-            self.limiters.restart, monotonic, drain=self.dispatcher.drain, cycle=self._restart
-        )
+        self.restarts = Restarts(self.limiters.restart, monotonic, cycle=self._restart)
         self.methods = Methods()
         ServiceMethods(self)
         self._plugin_methods = PluginMethods(self, ConfigMethods(self))
@@ -90,6 +88,8 @@ class Service:
         self._began = monotonic()
         self._first_config = self.config
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._chores: set[asyncio.Task[Any]] = set()  # those that a stop does not wait for
+        self._is_closing = False
         self._binding = asyncio.Lock()  # never taken while `live.lock` is held
         self.server = Server(self)
         self.alerts = Alerts()
@@ -110,6 +110,10 @@ class Service:
     def warnings(self) -> list[str]:
         store_changed = self.config.store != self._first_config.store
         return [*self.config.warnings, *([_STORE_WARNING] if store_changed else [])]
+
+    @property
+    def is_replying(self) -> bool:
+        return self.supervisor.replying()() or self.server.messages.are_awaited
 
     @property
     def is_useless(self) -> bool:
@@ -136,33 +140,26 @@ class Service:
         except ListenError as error:
             if not any(account.enabled for account in self.config.accounts()):
                 raise
-            _log_deaf(error)
+            self._go_deaf(error)
         self.alerts.start()
         await self.supervisor.start()
-        self.spawn(self.live.watch())
+        _keep(self._chores, self.live.watch())
 
-    async def close(self, grace_seconds: float = GRACE_SECONDS) -> None:
+    async def close(self, grace_seconds: float = bounds.STOP_SECONDS) -> None:
         """Stop, after the replies in flight. If this is cancelled, call it again with no grace."""
-        await self._cancel_work()
-        await self.dispatcher.close(grace_seconds)
-        await self._stop_listening(restarting=False)
-        await self._cancel_work()  # what callers asked for meanwhile
+        self._is_closing, patience = True, Patience("the stop", grace_seconds)
+        await self.restarts.cancel()
+        await _cancel(self._chores)
+        await self._wind_down(patience, lambda: self.dispatcher.close(patience.seconds_left))
+        await self.restarts.cancel()  # what callers asked for meanwhile
+        await _cancel(self._tasks | self._chores)
         await self.supervisor.stop()
         await self.dispatcher.close(0)  # what arrived while the accounts were closing
         await self.alerts.close(grace_seconds)
 
     def spawn(self, work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
         """A task that outlives its caller and restarts, and ends with the service."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def _cancel_work(self) -> None:
-        await self.restarts.cancel()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        return _keep(self._tasks, work)
 
     def _configure(self) -> None:
         earlier, config = self.guard.config, self.config
@@ -179,35 +176,64 @@ class Service:
     async def _follow_config(self) -> None:
         self._configure()
         await self.server.config_changed()
-        await self.supervisor.update(before_stopping=self._drain)
-        if self._wanted_address() != self._asked_for or not self.listening:
+        await self.supervisor.update(self.restarts.patience("an account's change").wait_while)
+        if self._must_move:
             # Apart, because the caller who asked for this is still waiting on the old port.
-            self.spawn(self._move())
+            _keep(self._chores, self._move())
 
-    async def _drain(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(GRACE_SECONDS):
-                await self.dispatcher.drain()
+    async def _check_address(self, config: Config) -> None:
+        """Saved, an address that cannot be bound would keep the next process from starting."""
+        host, port = wanted = self._wanted_address(config)
+        if wanted == self._wanted_address():
+            return
+        is_ours = self.listening and port == self.address[1]  # then only the host can be tried
+        try:
+            await try_binding(host, 0 if is_ours else port)
+        except OSError as error:
+            raise ConfigError(f"{cannot_listen(wanted, error)}; choose another port or host") from None
+
+    @property
+    def _must_move(self) -> bool:
+        return not self._is_closing and (self._wanted_address() != self._asked_for or not self.listening)
 
     async def _move(self) -> None:
         async with self._binding:
-            if self._wanted_address() != self._asked_for or not self.listening:
-                await self._stop_listening(restarting=True)
+            if self._must_move:
+                await self._wind_down(self.restarts.patience("the move"))
                 await self._listen_again()
 
-    async def _restart(self, patient: bool) -> None:
-        async with self._binding:
-            # Before the lock, which calls that are still being answered may be waiting for.
-            await self._stop_listening(restarting=True)
+    async def _restart(self, patience: Patience) -> None:
+        async def restart_accounts() -> None:
             async with self.live.lock:
-                if patient:
-                    await self._drain()  # what arrived while the port was closing
-                await self.supervisor.stop()
-                await self._listen_again()
-                await self.supervisor.start()
+                await self.supervisor.restart(patience.wait_while)
 
-    def _wanted_address(self) -> tuple[str, int]:
-        host, port = self.config.gateway.address
+        async with self._binding:
+            if not self._is_closing:
+                await self._wind_down(patience, restart_accounts)
+                self.server.reload_secrets()
+                await self._listen_again()
+
+    async def _wind_down(
+        self, patience: Patience, end_accounts: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """How a stop, a move and a restart close the port. A move leaves the accounts alone.
+
+        Only what is under way now is waited for, or a busy gateway would never get there.
+        """
+        with self.server.messages.refused():
+            is_working, is_replying = self.server.working(), self.supervisor.replying()
+            await patience.wait_while(is_working)
+            if end_accounts is not None:
+                await patience.wait_while(is_replying)
+                await end_accounts()
+            await self.server.stop(patience, restarting=not self._is_closing)
+        if self.listening:
+            self.listening = False
+            with contextlib.suppress(OSError):
+                forget_address(self.live.files.path)
+
+    def _wanted_address(self, config: Config | None = None) -> tuple[str, int]:
+        host, port = (config or self.config).gateway.address
         return host, port if self._port is None else self._port
 
     async def _listen(self, address: tuple[str, int]) -> None:
@@ -215,13 +241,12 @@ class Service:
         try:
             await self.server.start()
         except OSError as error:
-            why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            fix = "set gateway.port or gateway.bind, or pass --port (OpenClaw's gateway has the same default)"
-            raise ListenError(f"the gateway cannot listen on {host}:{port}: {why}; {fix}") from None
+            raise listen_error(address, error, self.live.written, own_port=self._port is not None) from None
         if port == 0:
             self._port = self.server.port  # so that clients find it again after a restart
         self.address = self._asked_for = host, self.server.port
         self.listening = True
+        self.supervisor.listener.reachable.set()
         log.info("the gateway listens on %s:%d", *self.address)
         log.info("its page is at %s", page_url(*self.address))
         try:
@@ -234,22 +259,28 @@ class Service:
         wanted, before = self._wanted_address(), self.address
         try:
             await self._listen(wanted)
-        except (ListenError, ConfigError) as error:
-            with contextlib.suppress(ListenError, ConfigError):
+        except ListenError as error:
+            with contextlib.suppress(ListenError):
                 await self._listen(before)
             self._asked_for = wanted
             if self.listening:
                 log.error("%s. It stays on %s:%d", error, *self.address)
             else:
-                _log_deaf(error)
+                self._go_deaf(error)
 
-    async def _stop_listening(self, *, restarting: bool) -> None:
-        if self.listening:
-            await self.server.stop(restarting)
-            self.listening = False
-            with contextlib.suppress(OSError):
-                forget_address(self.live.files.path)
+    def _go_deaf(self, error: Exception) -> None:
+        self.supervisor.listener.reachable.clear()
+        log.error("%s. The channels run on, without RPC, hooks or incoming webhooks", error)
 
 
-def _log_deaf(error: Exception) -> None:
-    log.error("%s. The channels run on, without RPC, hooks or incoming webhooks", error)
+def _keep(tasks: set[asyncio.Task[Any]], work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
+    task = asyncio.create_task(work)
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
+    return task
+
+
+async def _cancel(tasks: set[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -97,7 +97,7 @@ class ServiceMethods:
         if not (selection or params.all):
             raise RpcError("name a channel, account, conversation, thread or bot, or set all: true")
         released = await asyncio.to_thread(self._service.guard.release, **selection)
-        log.info("device %r at %s released %d stop(s)", caller.device_id, caller.address, released)
+        log.info("%s released %d stop(s)", caller, released)
         return {"ok": True, "released": released}
 
     async def restart(self, params: RestartParams, caller: Caller) -> dict[str, Any]:
@@ -111,7 +111,9 @@ class ServiceMethods:
             "cooldownMsApplied": plan.delay_ms,
             "coalesced": plan.coalesced,
         }
-        return {"ok": True, "status": plan.status, "restart": restart}
+        is_due = not (plan.coalesced or plan.delay_ms)
+        is_deferred = is_due and not params.skip_deferral and self._service.is_replying
+        return {"ok": True, "status": "deferred" if is_deferred else plan.status, "restart": restart}
 
 
 def _exchanges(exchanges: Iterable[Exchange]) -> list[dict[str, Any]]:

@@ -65,6 +65,8 @@ class Listener:
         self._runner: web.ServerRunner | None = None
         self._changing = asyncio.Lock()
         self._host_keeps: Callable[[str], bool] | None = None
+        self.reachable = asyncio.Event()  # a host clears it while it cannot bind its port
+        self.reachable.set()
 
     def hosted(self, keeps: Callable[[str], bool]) -> None:
         """Bind no port: the host passes requests to `handle`. `keeps` says which paths are the host's own."""
@@ -82,6 +84,9 @@ class Listener:
             raise AccountError(f"{self._handlers[path][0]} already listens at {path!r}; set another path")
         self._handlers[path] = owner, handler
         try:
+            if not self.reachable.is_set():
+                log.warning("%s is not connected: its webhook waits for the gateway to get a port", owner)
+                await self.reachable.wait()
             await self._start()
             yield
         finally:

@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Self
 from loopfuse.core import faults
 from loopfuse.core.config import AccountConfig, ConfigError
 from loopfuse.core.dispatcher import Dispatcher
-from loopfuse.sdk.account import AccountState, Health, SupervisedAccount
+from loopfuse.sdk.account import AccountState, Health
 from loopfuse.sdk.channel import AccountError, RetryError
 from loopfuse.sdk.discovery import Plugins, installed
+from loopfuse.sdk.handover import ReplaceableAccount
 
 if TYPE_CHECKING:
     from loopfuse.sdk.listener import Listener
@@ -26,9 +27,12 @@ log = logging.getLogger("loopfuse.accounts")
 
 FIRST_DELAY_SECONDS = 1.0
 LONGEST_DELAY_SECONDS = 60.0
-# A connection that drops sooner than this does not reset the backoff, or a flapping server would be hammered.
+# A run that ends sooner than this does not reset the backoff, or a flapping server would be hammered.
 STEADY_SECONDS = 30.0
 _STOP_SECONDS = 5.0
+
+WaitWhile = Callable[[Callable[[], bool]], Awaitable[object]]
+"""Returns once the condition is false, or once it has waited long enough."""
 
 
 class Supervisor:
@@ -50,8 +54,8 @@ class Supervisor:
         self._sleep = sleep
         self._clock = clock
         self._own_bots: defaultdict[str, set[str]] = defaultdict(set)
-        self._accounts: list[SupervisedAccount] = []
-        self._running: dict[SupervisedAccount, asyncio.Task[None]] = {}
+        self._accounts: list[ReplaceableAccount] = []
+        self._running: dict[ReplaceableAccount, asyncio.Task[None]] = {}
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -74,31 +78,59 @@ class Supervisor:
         """Set every enabled account going. Does not wait for them to connect, nor raise if some cannot."""
         if self._running:
             raise RuntimeError("the supervisor is already running; stop it first")
-        await self.update()
+        await self._start_missing()
 
-    async def update(self, before_stopping: Callable[[], Awaitable[object]] | None = None) -> None:
+    async def update(self, wait_while: WaitWhile) -> None:
         """Follow a new `dispatcher.config`. Only accounts that changed or had failed are started afresh.
 
-        `before_stopping` is awaited if that takes a live account down, so that its replies can get out.
+        That waits for the replies that they have in flight now. Later ones leave through the new transports.
         """
-        configs = {(config.channel, config.id): config for config in self.dispatcher.config.accounts()}
-        kept = {
-            key: account
+        configs = self._configs()
+        leaving = [
+            account
             for account in self._running
-            if (key := (account.channel, account.id)) in configs and _can_stay(account, configs[key])
-        }
-        leaving = [account for account in self._running if (account.channel, account.id) not in kept]
-        if before_stopping and any(account.health.state is AccountState.CONNECTED for account in leaving):
-            await before_stopping()
-        await self._stop_all(leaving)
+            if _key(account) not in configs or not _can_stay(account, configs[_key(account)])
+        ]
+        await wait_while(self._replying(leaving))
+        await self._replace(leaving, wait_while)
 
+    async def restart(self, wait_while: WaitWhile) -> None:
+        """Start every account afresh. Replies that are not being posted yet leave through the new transports."""
+        await self._replace(list(self._running), wait_while)
+
+    def replying(self) -> Callable[[], bool]:
+        """Tells, each time it is called, whether any reply that is in flight now still is."""
+        return self._replying(self._running)
+
+    def _replying(self, accounts: Iterable[ReplaceableAccount]) -> Callable[[], bool]:
+        # The replies of an account that is not connected may be waiting for the very change that fixes it.
+        keys = {_key(account) for account in accounts if account.health.state is AccountState.CONNECTED}
+        jobs = [
+            job
+            for job in self.dispatcher.in_flight()
+            if job.done is None and (job.facts.channel, job.facts.account) in keys
+        ]
+        return lambda: any(job.in_flight for job in jobs)
+
+    def _configs(self) -> dict[tuple[str, str], AccountConfig]:
+        return {_key(config): config for config in self.dispatcher.config.accounts()}
+
+    async def _replace(self, accounts: list[ReplaceableAccount], wait_while: WaitWhile) -> None:
+        for account in accounts:
+            account.retire()
+        await wait_while(lambda: any(account.sending for account in accounts))
+        await self._stop_all(accounts)
+        await self._start_missing()
+
+    async def _start_missing(self) -> None:
+        kept = {_key(account): account for account in self._running}
         # An id that has left the config may be a person's, written there by mistake.
         for own_bots in self._own_bots.values():
             own_bots.clear()
-        self._accounts = []
-        for key, config in configs.items():
+        earlier, self._accounts = self._accounts, []
+        for key, config in self._configs().items():
             own_bots = self._own_bots[config.channel]
-            account = kept.get(key) or SupervisedAccount(
+            account = kept.get(key) or ReplaceableAccount(
                 config, self.dispatcher, own_bots, lambda: self.listener
             )
             account.config = config
@@ -107,6 +139,10 @@ class Supervisor:
                 own_bots.add(account.health.user_id)
             if self._prepare(account, own_bots):
                 self._running[account] = asyncio.create_task(self._keep_running(account), name=account.name)
+        current = {_key(account): account for account in self._accounts}
+        for account in earlier:
+            if account not in self._running:
+                account.hand_over(current.get(_key(account)))
         await asyncio.sleep(0)
 
     async def wait(self) -> None:
@@ -117,12 +153,12 @@ class Supervisor:
     async def stop(self) -> None:
         await self._stop_all(list(self._running))
 
-    async def _stop_all(self, accounts: Iterable[SupervisedAccount]) -> None:
+    async def _stop_all(self, accounts: Iterable[ReplaceableAccount]) -> None:
         stops = [self._stop(account, self._running.pop(account)) for account in accounts]
         # Shielded, since nobody else would close these transports.
         await asyncio.shield(asyncio.gather(*stops))
 
-    def _prepare(self, account: SupervisedAccount, own_bots: set[str]) -> bool:
+    def _prepare(self, account: ReplaceableAccount, own_bots: set[str]) -> bool:
         """Whether the account is ready for a task of its own."""
         plugin = self.plugins.get(account.channel)
         channel = plugin.channel if plugin else None
@@ -143,10 +179,10 @@ class Supervisor:
             return True
         return False
 
-    async def _keep_running(self, account: SupervisedAccount) -> None:
+    async def _keep_running(self, account: ReplaceableAccount) -> None:
         delays = _backoff()
         while True:
-            began = self._clock()
+            began, health = self._clock(), account.health
             ending = await _run_once(account)
             # Libraries both swallow cancellations and leak ones of their own, so the ending does not tell.
             if account not in self._running:
@@ -154,14 +190,15 @@ class Supervisor:
             if isinstance(ending, AccountError):
                 _fail(account, str(ending))
                 return
-            if account.health.state is AccountState.CONNECTED and self._clock() - began >= STEADY_SECONDS:
+            # Only connecting changes the health first. An outage may have been reported since.
+            if account.health is not health and self._clock() - began >= STEADY_SECONDS:
                 delays = _backoff()
             problem, delay = _explain(ending), next(delays)
             account.enter(AccountState.RECONNECTING, problem)
             log.warning("%s is not connected: %s; trying again in %.1f s", account.name, problem, delay)
             await self._sleep(delay)
 
-    async def _stop(self, account: SupervisedAccount, task: asyncio.Task[None]) -> None:
+    async def _stop(self, account: ReplaceableAccount, task: asyncio.Task[None]) -> None:
         task.cancel()
         await asyncio.wait([task], timeout=_STOP_SECONDS)
         try:
@@ -173,7 +210,11 @@ class Supervisor:
             account.enter(AccountState.STOPPED)
 
 
-def _can_stay(account: SupervisedAccount, config: AccountConfig) -> bool:
+def _key(account: ReplaceableAccount | AccountConfig) -> tuple[str, str]:
+    return account.channel, account.id
+
+
+def _can_stay(account: ReplaceableAccount, config: AccountConfig) -> bool:
     if not config.enabled or account.health.state is AccountState.FAILED:
         return False
     try:
@@ -184,7 +225,7 @@ def _can_stay(account: SupervisedAccount, config: AccountConfig) -> bool:
     return same_settings and set(config.named_rooms) <= set(account.named_rooms)
 
 
-async def _run_once(account: SupervisedAccount) -> BaseException | None:
+async def _run_once(account: ReplaceableAccount) -> BaseException | None:
     """What ended the transport's run."""
     ending: BaseException | None = None
     try:
@@ -211,7 +252,7 @@ def _explain(ending: BaseException | None) -> str:
     return faults.describe(ending)
 
 
-def _fail(account: SupervisedAccount, problem: str) -> None:
+def _fail(account: ReplaceableAccount, problem: str) -> None:
     account.enter(AccountState.FAILED, problem)
     log.error("%s stopped: %s", account.name, problem)
 

@@ -25,6 +25,8 @@ print("noise on import")
 async def answer(facts):
     if facts.text == "hang":
         await asyncio.Future()
+    if facts.text == "slow":
+        await asyncio.sleep(5.5)
     if facts.text == "fail":
         raise ValueError("private words")
     if facts.text == "noise":
@@ -179,6 +181,16 @@ def test_what_a_responder_prints_goes_to_stderr(config):
     assert (status, said(messages), len(messages)) == (0, ["heard noise"], 3)
     for source in ("on import", "from print", "from fd 1", "from a child"):
         assert f"noise {source}" in log
+
+
+def test_a_slow_answer_still_comes_after_stdin_has_ended(config):
+    status, messages, _ = pipe(conversation("slow"), config)
+    assert (status, said(messages)) == (0, ["heard slow"])
+
+
+def test_after_stdin_has_ended_a_responder_that_hangs_gets_its_own_timeout(write_config):
+    config = write_config(defaults={"responder": {"callable": "acp_bot:answer", "timeoutSeconds": 0.2}})
+    assert "no answer in 0.2 s" in pipe(conversation("hang"), config)[1][-1]["error"]["message"]
 
 
 def test_a_failing_responder_gives_an_error_without_its_words(config):

@@ -42,6 +42,7 @@ async def test_a_save_and_a_restart_in_the_real_process(tmp_path, monkeypatch):
             assert (await client.call("gateway.restart.request"))["restart"]["pid"] == run.process.pid
             assert await client.closed() == 1012
         run.wait_for("local/bob connected", count=2)
+        run.wait_for("restarted")
         async with connect(address) as client:
             second = await client.call("gateway.restart.request")
         assert second["status"] == "scheduled"

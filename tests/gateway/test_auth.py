@@ -11,8 +11,9 @@ import pytest
 from aiohttp import web
 
 from loopfuse import ConfigError, Guard
-from loopfuse.gateway import bounds
+from loopfuse.gateway import access, bounds
 from loopfuse.gateway.credentials import check_credentials, find_secret, secret_file
+from tests.service.support import until
 from tests.support.gateway import DEVICES, HOOK_TOKEN, TOKEN, gateway_config, running_gateway
 
 REMOTE, OTHER = "203.0.113.7", "203.0.113.8"
@@ -319,3 +320,77 @@ def test_unsafe_secrets_are_refused(auth, problem):
 def test_an_allowed_origin_that_could_never_match_is_refused(origin):
     with pytest.raises(ConfigError, match=r"allowedOrigins\[0\]: must be an origin"):
         Guard({"gateway": {"controlUi": {"allowedOrigins": [origin]}}})
+
+
+async def test_a_shared_bearer_costs_no_device_attempt(gateway):
+    for _ in range(12):
+        assert (await gateway.request("GET", "/whoami", TOKEN, REMOTE)).status == 200
+    assert await gateway.attempt(VIEWER, REMOTE) is None
+
+
+async def test_clients_of_a_proxy_that_passes_only_host_share_one_budget(gateway):
+    assert await codes(gateway, 11, WRONG, Host="gateway.example") == [MISMATCH] * 10 + [LIMITED]
+    assert [lockout.key for lockout in gateway.service.limiters.lockouts()] == ["browser-origin:null"]
+
+
+async def test_an_untrusted_proxy_is_logged_once_with_the_line_that_trusts_it(tmp_path, caplog):
+    async with running_gateway(tmp_path, gateway_config(gateway={"trustedProxies": ["10.0.0.1"]})) as gateway:
+        for client in (REMOTE, OTHER):
+            assert (await gateway.request("POST", "/hooks/check", HOOK_TOKEN, client)).status == 403
+        with pytest.raises(aiohttp.WSServerHandshakeError):
+            await gateway.open(REMOTE)
+    [warning] = caplog.messages
+    assert warning.endswith('set gateway.trustedProxies: ["10.0.0.1", "127.0.0.1"]')
+
+
+async def test_a_proxy_that_forwards_for_loopback_is_told_why_that_is_refused(gateway, caplog):
+    response = await gateway.request("GET", "/whoami", TOKEN, "127.0.0.1")
+    assert response.status == 403
+    for text in ((await response.json())["error"]["message"], caplog.text):
+        assert "X-Forwarded-For names only loopback and trusted proxies" in text
+
+
+async def test_each_refused_origin_is_logged_once_up_to_a_bound(gateway, caplog, monkeypatch):
+    monkeypatch.setattr(access, "MAX_WARNINGS", 3)
+    for origin in (
+        "https://A.example:443",
+        "https://a.example",
+        "moz-extension://b",
+        "null",
+        "https://c.example",
+    ):
+        assert await codes(gateway, 2, RIGHT, Origin=origin) == ["CONTROL_UI_ORIGIN_NOT_ALLOWED"] * 2
+    page, extension, opaque, last = caplog.messages
+    assert page.endswith('gateway.controlUi.allowedOrigins: ["https://ops.example", "https://a.example"]')
+    assert extension.endswith('"moz-extension://b"]')
+    assert "cannot be listed" in opaque
+    assert "no more refused origins" in last
+
+
+async def restart(gateway, secret):
+    client = await gateway.login({"token": secret})
+    await client.call("gateway.restart.request")
+    await client.closing()
+    await until(lambda: gateway.service.restarts.count)
+
+
+async def test_a_deleted_secret_holds_through_a_save_and_is_replaced_by_a_restart(tmp_path, caplog):
+    async with running_gateway(tmp_path, {}) as gateway:
+        old = find_secret(gateway.service.config)
+        secret_file().unlink()
+        (tmp_path / "loopfuse.json5").write_text("{channels: {defaults: {allowBots: true}}}")
+        await until(lambda: "its secret holds until a restart" in caplog.text)
+        assert not secret_file().exists()
+        await restart(gateway, old)
+        assert await codes(gateway, 1, {"token": old}) == [MISMATCH]
+        assert await gateway.attempt({"token": find_secret(gateway.service.config)}) is None
+    assert "the gateway's secret has changed" in caplog.text
+
+
+async def test_an_emptied_secret_file_leaves_the_old_secret_in_force_at_a_restart(tmp_path, caplog):
+    async with running_gateway(tmp_path, {}) as gateway:
+        secret = find_secret(gateway.service.config)
+        secret_file().write_text("")
+        await restart(gateway, secret)
+        assert (await gateway.attempt({"token": secret}), gateway.service.is_useless) == (None, False)
+    assert "is empty; delete it" in caplog.text

@@ -145,7 +145,7 @@ async def test_a_client_that_does_not_read_is_dropped(gateway, caplog):
 @pytest.mark.parametrize(
     ("data", "status"),
     [
-        (b"GET http://xn--/ HTTP/1.1\r\nHost: localhost\r\n\r\n", b"404"),
+        (b"GET http://xn--/nothing HTTP/1.1\r\nHost: localhost\r\n\r\n", b"404"),
         (b"\x16\x03\x01\x02\x00\x01\r\n\r\n", b"400"),
         (POST + b"Content-Encoding: gzip\r\nContent-Length: 3\r\n\r\nabc", b"400"),
         (POST + b"X-Long: " + b"a" * 8200 + b"\r\n\r\n", b"400"),

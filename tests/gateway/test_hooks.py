@@ -139,6 +139,36 @@ async def test_a_bad_body_is_named(gateway, body, problem):
     assert problem in answer["error"]
 
 
+@pytest.mark.parametrize("name", ["channel", "account", "conversation", "sender", "receiver"])
+async def test_a_blank_name_is_refused(gateway, name):
+    for hook, fields in (
+        ("check", {name: ""}),
+        ("check", {name: " ", "observe": True}),
+        ("message", {name: ""}),
+    ):
+        response = await gateway.request("POST", f"/hooks/{hook}", HOOK_TOKEN, json=FACTS | fields)
+        assert (response.status, (await response.json())["error"]) == (400, f"{name} must not be blank")
+
+
+async def test_hooks_that_are_off_say_how_to_switch_them_on(tmp_path):
+    async with running_gateway(tmp_path, gateway_config(hooks={})) as gateway:
+        response = await gateway.request("POST", "/hooks/check", HOOK_TOKEN, json=FACTS)
+        assert (response.status, "set hooks.enabled" in await response.text()) == (404, True)
+
+
+async def test_a_message_that_failed_can_be_sent_again_under_its_id(gateway):
+    answers = [await gateway.hook("message", id="m1", text=text) for text in ("crash", "crash", "hi", "hi")]
+    assert [answer["outcome"] for answer in answers] == ["failed", "failed", "replied", "duplicate"]
+
+
+async def test_a_message_that_was_shed_can_be_sent_again_under_its_id(gateway, monkeypatch):
+    with monkeypatch.context() as full:
+        full.setattr("loopfuse.core.queues.MAX_IN_ALL", 0)
+        response = await gateway.request("POST", "/hooks/message", HOOK_TOKEN, json=FACTS | {"id": "m1"})
+    assert (response.status, response.headers["Retry-After"]) == (503, "2")
+    assert (await gateway.hook("message", id="m1"))["outcome"] == "replied"
+
+
 async def test_bodies_as_other_languages_write_them(gateway):
     # JavaScript's slice() can cut an emoji in half, and PowerShell writes a byte order mark.
     text = json.dumps({**FACTS, "text": "cut \ud83d", "thread": None, "timestamp": 1_800_000_000})

@@ -7,6 +7,7 @@ import pytest
 
 from loopfuse.gateway import bounds
 from loopfuse.gateway.methods import Params, RpcError
+from loopfuse.gateway.patience import Patience
 from tests.support.gateway import DEVICES, TOKEN, gateway_config, request_frame, running_gateway
 
 VIEWER, DEPLOYER = ({"deviceToken": device["token"]} for device in DEVICES.values())
@@ -234,7 +235,7 @@ async def test_stopping_tells_clients_and_answers_their_calls(gateway, restartin
     client, stranger = await gateway.login(), await gateway.open()
     await client.socket.send_json(request_frame("slow", id="slow"))
     await client.call("health")
-    stopping = asyncio.create_task(gateway.server.stop(restarting))
+    stopping = asyncio.create_task(gateway.server.stop(Patience("the test", 20), restarting=restarting))
     shutdown = await client.event()
     assert (shutdown["event"], "restartExpectedMs" in shutdown["payload"]) == ("shutdown", restarting)
     release.set()
@@ -243,3 +244,36 @@ async def test_stopping_tells_clients_and_answers_their_calls(gateway, restartin
     await stopping
     await gateway.server.start()
     assert await gateway.attempt({"token": TOKEN}) is None
+
+
+async def test_a_method_that_returns_nothing_has_succeeded(gateway):
+    async def quiet(params, caller):
+        pass
+
+    gateway.service.methods.register("quiet", quiet)
+    frame = await (await gateway.login()).call("quiet")
+    assert (frame["ok"], frame["payload"]) == (True, {})
+
+
+async def test_hello_and_health_tell_the_same_uptime(gateway):
+    gateway.clock.advance(90)
+    client = await gateway.login()
+    assert (
+        client.hello["snapshot"]["uptimeMs"] == (await client.call("health"))["payload"]["uptimeMs"] == 90_000
+    )
+
+
+@pytest.mark.parametrize(("auth", "who"), [(None, "the client"), (DEPLOYER, "device 'deployer'")])
+async def test_the_log_names_a_device_only_if_there_is_one(gateway, caplog, auth, who):
+    caplog.set_level("INFO")
+    client = await gateway.login(auth)
+    await patch(client, {"channels": {"defaults": {"allowBots": True}}})
+    for _ in range(30):
+        await client.call("guard.release", {"all": True})
+    for deed in ("changed", "released", "has reached its limit"):
+        assert f"{who} at 127.0.0.1 {deed}" in caplog.text
+
+
+async def test_a_lockout_too_long_for_a_clock_is_refused(gateway):
+    frame = await patch(await gateway.login(), {"gateway": {"auth": {"rateLimit": {"lockoutMs": 10**400}}}})
+    assert "lockoutMs: must be a whole number from 1 to 9007199254740991" in frame["error"]["message"]

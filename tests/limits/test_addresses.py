@@ -22,7 +22,11 @@ def via_proxy(chain):
         ("2001:0DB8:0:1:2:3:4:5", "2001:db8:0:1::/64"),
         ("fe80::1%eth0", "fe80::/64"),
         ("::1", "::1"),
-        *((junk, "unknown") for junk in (None, "", "localhost", "1.2.3", "01.2.3.4", "1.2.3.4\nforged line")),
+        ("1.2.3.4:5000", "1.2.3.4"),
+        ("[2001:db8::1]:5000", "2001:db8::/64"),
+        ("maya@example.org", "maya@example.org"),
+        (None, "unknown"),
+        ("", "unknown"),
     ],
 )
 def test_keys(address, key):
@@ -33,6 +37,7 @@ def test_keys(address, key):
 def test_a_key_is_its_own_key(address):
     key = client_key(address)
     assert (client_key(key), is_loopback(key)) == (key, is_loopback(address))
+    assert key.isascii() and key.isprintable() and len(key) <= 64
 
 
 @pytest.mark.parametrize(
@@ -127,4 +132,4 @@ def test_any_chain_gives_a_remote_address_or_a_refusal(chain):
     except ProxyRefused:
         return
     assert not is_loopback(address)
-    assert client_key(address) != "unknown"
+    assert address != "unknown"

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopfuse.core.limits import AuthLimiter, Lockout, Scope, normalise_origin
+from tests.limits.support import offer
 from tests.support.messages import Clock
 
 SECRET = Scope.SHARED_SECRET
@@ -24,10 +25,8 @@ def fail(auth, times, client=MALLORY, scope=SECRET, origin=None):
 
 
 def test_the_tenth_failure_is_compared_and_the_eleventh_attempt_is_refused(auth):
-    attempts = [auth.attempt(MALLORY, SECRET, lambda: False) for _ in range(11)]
-    assert not any(attempts)
-    assert [attempt.refusal for attempt in attempts[:10]] == [None] * 10
-    refusal = attempts[10].refusal
+    *compared, refusal = (offer(auth, MALLORY, SECRET, False) for _ in range(11))
+    assert compared == [None] * 10
     assert refusal.wire == {
         "code": "INVALID_REQUEST",
         "message": "unauthorized: too many failed authentication attempts (retry later)",
@@ -40,7 +39,7 @@ def test_the_tenth_failure_is_compared_and_the_eleventh_attempt_is_refused(auth)
         },
     }
     assert (refusal.message, refusal.retry_after_seconds) == (refusal.wire["message"], 300)
-    assert auth.attempt(ALICE, SECRET, lambda: True)
+    assert offer(auth, ALICE, SECRET, True) is None
 
 
 @pytest.mark.parametrize(("age", "locked"), [(59.999, True), (60, False)])
@@ -57,7 +56,7 @@ def test_a_lock_refuses_the_right_credential_is_never_extended_and_ends_with_a_f
     clock.now = start + 299.999
     fail(auth, 50)
     auth.succeed(MALLORY, SECRET)
-    refusal = auth.attempt(MALLORY, SECRET, lambda: pytest.fail("compared while locked")).refusal
+    refusal = offer(auth, MALLORY, SECRET, lambda: pytest.fail("compared while locked"))
     assert (refusal.retry_after_ms, refusal.retry_after_seconds) == (1, 1)
     clock.now = start + 300
     fail(auth, 9)
@@ -88,7 +87,7 @@ def test_a_success_clears_only_its_scope_and_client(auth):
     counted = [(MALLORY, SECRET), (MALLORY, Scope.DEVICE_TOKEN), (ALICE, SECRET)]
     for client, scope in counted:
         fail(auth, 9, client, scope)
-    assert auth.attempt(MALLORY, Scope.DEVICE_TOKEN, lambda: True)
+    assert offer(auth, MALLORY, Scope.DEVICE_TOKEN, True) is None
     for client, scope in counted:
         fail(auth, 1, client, scope)
     assert [bool(auth.check(*pair)) for pair in counted] == [True, False, True]
@@ -97,8 +96,8 @@ def test_a_success_clears_only_its_scope_and_client(auth):
 @pytest.mark.parametrize("client", [LOCAL, "127.8.9.10", "::1", "::ffff:127.0.0.1"])
 def test_loopback_is_exempt_until_that_is_switched_off(auth, client):
     fail(auth, 50, client)
-    assert auth.attempt(client, SECRET, lambda: True)
-    assert not auth.attempt(client, SECRET, lambda: False)
+    assert offer(auth, client, SECRET, True) is None
+    assert offer(auth, client, SECRET, False) is None
     auth.configure(exempt_loopback=False)
     fail(auth, 10, client)
     assert auth.check(client, SECRET)
@@ -107,7 +106,7 @@ def test_loopback_is_exempt_until_that_is_switched_off(auth, client):
 
 
 @pytest.mark.parametrize("setting", ["max_attempts", "window_ms", "lockout_ms"])
-@pytest.mark.parametrize("value", [0, -1, 1.5, float("nan"), True, "10"])
+@pytest.mark.parametrize("value", [0, -1, 1.5, float("nan"), True, "10", pytest.param(10**400, id="huge")])
 def test_a_setting_that_would_disable_protection_is_refused(auth, setting, value):
     for make in (AuthLimiter, auth.configure):
         with pytest.raises(ValueError, match=setting):
@@ -122,7 +121,7 @@ def test_new_settings_keep_counts_and_locks(auth, clock):
     auth.configure(max_attempts=3, window_ms=200_000, lockout_ms=7_000)
     clock.advance(100)
     assert auth.check(MALLORY, SECRET).retry_after_ms == 200_000
-    assert not auth.attempt(ALICE, SECRET, lambda: False).refusal
+    assert offer(auth, ALICE, SECRET, False) is None
     assert auth.check(ALICE, SECRET).retry_after_ms == 7_000
 
 
@@ -211,14 +210,21 @@ def test_it_agrees_with_the_rule_as_written(steps, max_attempts, lockout):
     for pause, client, guess in steps:
         clock.advance(pause)
         right = guess == 0
-        attempt = auth.attempt(client, SECRET, lambda right=right: right)
+        refusal = offer(auth, client, SECRET, right)
         if clock.now < locked_until[client]:
-            assert not attempt
-            assert attempt.refusal.retry_after_ms == (locked_until[client] - clock.now) * 1000
+            assert refusal.retry_after_ms == (locked_until[client] - clock.now) * 1000
             continue
-        assert (attempt.ok, attempt.refusal) == (right, None)
+        assert refusal is None
         failures[client] = (
             [] if right else [at for at in failures[client] if clock.now - at < 10] + [clock.now]
         )
         if len(failures[client]) == max_attempts:
             failures[client], locked_until[client] = [], clock.now + lockout
+
+
+def test_clients_given_by_name_or_with_a_port_do_not_lock_each_other_out(auth):
+    for number in range(10):
+        fail(auth, 1, f"{MALLORY}:{5000 + number}")
+        fail(auth, 1, "Zoë Q")
+    assert [bool(auth.check(client, SECRET)) for client in (MALLORY, "Zoë Q")] == [True, True]
+    assert not any(auth.check(client, SECRET) for client in (f"{ALICE}:5000", "bob", "Zoë R"))

@@ -15,6 +15,7 @@ from loopfuse.core.limits import (
     WriteLimiter,
     is_write,
 )
+from tests.limits.support import offer
 from tests.support.messages import Clock
 
 MALLORY, ALICE = "203.0.113.9", "198.51.100.7"
@@ -169,7 +170,7 @@ def test_every_request_gets_a_restart_within_30_s_and_cycles_are_30_s_apart(paus
 def test_every_limiter_gives_one_client_one_budget_and_reports_it(clock, spellings, key):
     limiters = Limiters(clock=clock)
     for client in spellings * 16:
-        limiters.auth.attempt(client, Scope.DEVICE_TOKEN, lambda: False)
+        offer(limiters.auth, client, Scope.DEVICE_TOKEN, False)
         guess(limiters.webhook, client)
         limiters.writes.spend("config.patch", "laptop", client)
     clock.advance(10)

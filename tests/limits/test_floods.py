@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from benchmarks.limiter_flood import LOCKED, address, flood
 from loopfuse.core.limits import AuthLimiter, Scope, WebhookLimiter, WriteLimiter
+from tests.limits.support import offer
 from tests.support.messages import Clock
 
 SECRET = Scope.SHARED_SECRET
@@ -23,13 +24,13 @@ def test_a_scope_full_of_locks_refuses_strangers_until_one_ends(clock, caplog):
         auth.fail(address(number), SECRET)
         clock.advance(10)
     assert "full of locks" in caplog.messages[-1]
-    assert auth.attempt(ALICE, SECRET, lambda: True).refusal.retry_after_ms == 270_000
+    assert offer(auth, ALICE, SECRET, True).retry_after_ms == 270_000
     auth.fail(ALICE, SECRET)
     assert len(auth.lockouts()) == 3
     assert auth.check(ALICE, Scope.DEVICE_TOKEN) is None
     assert auth.check("127.0.0.1", SECRET) is None
     clock.advance(270)
-    assert auth.attempt(ALICE, SECRET, lambda: True)
+    assert offer(auth, ALICE, SECRET, True) is None
 
 
 def test_made_up_origins_cannot_lock_remote_clients_out(clock):

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loopfuse.core.limits import AuthLimiter, RestartLimiter, Scope, SessionLimiter, WriteLimiter
+from loopfuse.core.limits import AuthLimiter, LockedOut, RestartLimiter, Scope, SessionLimiter, WriteLimiter
+from tests.limits.support import offer
 
 SCOPE = Scope.BOOTSTRAP_TOKEN
 MALLORY, ALICE = "203.0.113.9", "198.51.100.7"
@@ -44,21 +45,31 @@ def in_threads(call, count=200):
         return list(pool.map(run, range(count)))
 
 
+async def offer_in_task(auth, client, verify, origin=None):
+    try:
+        with auth.attempt(client, SCOPE, origin) as attempt:
+            if await verify():
+                attempt.succeed()
+    except LockedOut as locked:
+        return locked.refusal
+    return None
+
+
 def test_of_200_wrong_guesses_in_threads_10_are_compared(auth):
     verify = Verifier()
-    attempts = in_threads(lambda number: auth.attempt(f"2001:db8::{number}", SCOPE, verify.in_thread))
-    assert len(verify.calls) == 10
-    assert [attempt.refusal.retry_after_ms for attempt in attempts if attempt.refusal] == [300_000] * 190
+    refusals = in_threads(lambda number: offer(auth, f"2001:db8::{number}", SCOPE, verify.in_thread))
+    assert (len(verify.calls), refusals.count(None)) == (10, 10)
+    assert auth.check("2001:db8::", SCOPE).retry_after_ms == 300_000
 
 
 @pytest.mark.parametrize(("client", "origin"), [(MALLORY, None), ("127.0.0.1", "https://page.example")])
 async def test_of_200_wrong_guesses_in_tasks_10_are_compared(auth, client, origin):
     verify = Verifier()
-    attempts = await asyncio.gather(
-        *(auth.aattempt(client, SCOPE, verify.in_task, origin) for _ in range(200))
+    refusals = await asyncio.gather(
+        *(offer_in_task(auth, client, verify.in_task, origin) for _ in range(200))
     )
-    assert len(verify.calls) == 10
-    assert [attempt.refusal.retry_after_ms for attempt in attempts if attempt.refusal] == [300_000] * 190
+    assert (len(verify.calls), refusals.count(None)) == (10, 10)
+    assert auth.check(client, SCOPE, origin).retry_after_ms == 300_000
 
 
 def test_threads_and_event_loops_share_the_10(auth):
@@ -66,43 +77,36 @@ def test_threads_and_event_loops_share_the_10(auth):
 
     def guess(number):
         if number % 2:
-            return auth.attempt(MALLORY, SCOPE, verify.in_thread)
-        return asyncio.run(auth.aattempt(MALLORY, SCOPE, verify.in_task))
+            return offer(auth, MALLORY, SCOPE, verify.in_thread)
+        return asyncio.run(offer_in_task(auth, MALLORY, verify.in_task))
 
-    assert not any(in_threads(guess, 100))
-    assert len(verify.calls) == 10
+    assert (in_threads(guess, 100).count(None), len(verify.calls)) == (10, 10)
 
 
-async def test_200_right_credentials_at_once_all_pass(auth):
+async def test_right_credentials_that_overlap_are_put_off_for_a_second_and_never_locked(auth):
     verify = Verifier(right=True)
-    assert all(await asyncio.gather(*(auth.aattempt(ALICE, SCOPE, verify.in_task) for _ in range(200))))
-    assert all(in_threads(lambda _: auth.attempt(ALICE, SCOPE, verify.in_thread)))
-    assert await auth.aattempt("127.0.0.1", SCOPE, verify.in_task)
+    refusals = await asyncio.gather(*(offer_in_task(auth, ALICE, verify.in_task) for _ in range(200)))
+    assert [refusal and refusal.retry_after_ms for refusal in refusals] == [None] * 10 + [1000] * 190
+    assert [await offer_in_task(auth, ALICE, verify.in_task) for _ in range(200)] == [None] * 200
 
 
 async def test_a_slow_check_holds_up_nobody_else_and_counts_if_abandoned(auth):
     auth.configure(max_attempts=1)
-    slow, queued = (asyncio.create_task(auth.aattempt(MALLORY, SCOPE, asyncio.Future)) for _ in range(2))
+    slow = asyncio.create_task(offer_in_task(auth, MALLORY, asyncio.Future))
     await asyncio.sleep(0)
-    assert await auth.aattempt(ALICE, SCOPE, Verifier(right=True).in_task)
-    # Waiting here would hang the loop, and comparing would be one guess too many.
-    assert auth.attempt(MALLORY, SCOPE, lambda: True).refusal.retry_after_ms == 1000
-    queued.cancel()
-    await asyncio.wait([queued])
-    assert auth.check(MALLORY, SCOPE) is None
+    assert offer(auth, ALICE, SCOPE, True) is None
+    assert offer(auth, MALLORY, SCOPE, True).retry_after_ms == 1000
     slow.cancel()
     await asyncio.wait([slow])
     assert auth.check(MALLORY, SCOPE).retry_after_ms == 300_000
 
 
-def test_a_check_that_raises_or_gives_no_bool_has_failed(auth):
-    auth.configure(max_attempts=2)
+def test_a_check_that_raises_has_failed_and_one_that_is_withdrawn_has_not(auth):
+    auth.configure(max_attempts=1)
+    with auth.attempt(MALLORY, SCOPE) as attempt:
+        attempt.withdraw()
     with pytest.raises(ZeroDivisionError):
-        auth.attempt(MALLORY, SCOPE, lambda: 1 / 0)
-    unawaited = Verifier().in_task()
-    with pytest.raises(TypeError, match="aattempt"):
-        auth.attempt(MALLORY, SCOPE, lambda: unawaited)
-    unawaited.close()
+        offer(auth, MALLORY, SCOPE, lambda: 1 / 0)
     assert auth.check(MALLORY, SCOPE)
 
 

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from loopfuse import Dispatcher, Facts, Reply
 from loopfuse.core.config import Config
 from loopfuse.sdk import AccountError, Channel, RetryError, SendError, Settings, Transport
+from loopfuse.sdk.account import AccountState
 from loopfuse.sdk.discovery import Plugins
 from loopfuse.sdk.state import state_dir
 from loopfuse.sdk.supervisor import Supervisor
@@ -89,6 +90,20 @@ async def test_backoff_doubles_to_a_minute_and_starts_over_after_a_steady_connec
             assert 0.75 * longest <= await rig.drop("ada") <= longest
         rig.now += 30
         assert await rig.drop("ada") <= 1
+
+
+async def test_a_long_run_that_ends_after_a_reported_outage_starts_over_but_one_that_never_connects_does_not():
+    rig = Rig(ada={})
+    async with rig.supervisor:
+        for _ in range(5):
+            await rig.drop("ada")
+        account = rig.wires["ada"].account
+        account.enter(AccountState.RECONNECTING, "the socket closed")
+        account.connected = lambda user_id: None
+        rig.now += 30
+        assert await rig.drop("ada") <= 1
+        rig.now += 30
+        assert await rig.drop("ada") > 1
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from loopfuse.gateway.service import ListenError
 from loopfuse.gateway.state_files import find_address
 from loopfuse.sdk import AccountError
 from tests.service.support import Refused, budget, chat, message, two_accounts, until
@@ -151,12 +152,58 @@ async def test_the_gateway_moves_to_a_new_port_unless_that_is_taken(rig, caplog)
         assert await client.closed() == 1012
         await until(lambda: find_address(rig.file) == ("127.0.0.1", port))
         with socket.create_server(("127.0.0.1", 0)) as taken:
-            async with rig.connect() as moved:
-                await moved.patch({"gateway": {"port": taken.getsockname()[1]}})
+            rig.save(two_accounts() | {"gateway": {"port": taken.getsockname()[1]}})
             await until(lambda: f"It stays on 127.0.0.1:{port}" in caplog.text)
         async with rig.connect() as stayed:
             assert (await stayed.call("health"))["ok"]
         assert rig.chat.started == ["ada", "bob"]
+
+
+async def test_a_write_of_an_address_that_cannot_be_bound_is_refused(rig):
+    async with rig.running({"gateway": {"port": (port := free_port())}}, port=None) as client:
+        with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(Refused, match="already in use"):
+            await client.patch({"gateway": {"port": taken.getsockname()[1]}})
+        for host in ("a..b", "a\0", "a" * 64):
+            with pytest.raises(Refused, match="customBindHost: must be an IP address or host name"):
+                await client.patch({"gateway": {"bind": "custom", "customBindHost": host}})
+        assert not rig.overlay.exists()
+        # Its own socket is not in the way.
+        await client.patch({"gateway": {"bind": "custom", "customBindHost": "localhost"}})
+        await client.closed()
+        await until(lambda: find_address(rig.file) == ("localhost", port))
+
+
+async def test_a_listen_error_names_the_file_that_set_the_port(rig):
+    with socket.socket() as taken:
+        async with rig.running({"gateway": {"port": free_port()}}, port=None) as client:
+            await client.patch({"gateway": {"port": (port := free_port())}})
+            await client.closed()
+        taken.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        taken.bind(("127.0.0.1", port))
+        taken.listen()
+        with pytest.raises(ListenError) as refused:
+            await rig.build(port=None).start()
+    assert f"gateway.port is set in {rig.overlay};" in str(refused.value)
+
+
+async def test_a_webhook_account_is_not_connected_until_the_gateway_has_a_port(rig, caplog, monkeypatch):
+    async def run(transport):
+        async with transport._account.listen("/events", None):
+            transport._account.connected("ada")
+            await asyncio.Future()
+
+    monkeypatch.setattr("loopfuse.sdk.testing.recording._RecordingTransport.run", run)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        async with rig.build(
+            chat(cookie="c") | {"gateway": {"port": taken.getsockname()[1]}}, None
+        ) as service:
+            await until(lambda: "chat/default is not connected: its webhook waits" in caplog.text)
+            assert (service.supervisor.health()[0].state, "connected as" in caplog.text) == (
+                "connecting",
+                False,
+            )
+            rig.save(chat(cookie="c") | {"gateway": {"port": free_port()}})
+            await until(lambda: "chat/default connected as" in caplog.text)
 
 
 async def test_a_gateway_that_found_its_port_taken_listens_once_the_config_names_a_free_one(rig):

@@ -3,8 +3,15 @@ import pytest
 from loopfuse.gateway.methods import READ, Params
 from tests.service.support import Refused, budget, two_accounts
 
-WRITES = ["config.apply", "config.patch", "gateway.restart.request", "guard.release", "plugins.setEnabled"]
-READS = ["config.get", "guard.status", "health", "plugins.list"]
+WRITES = [
+    "config.apply",
+    "config.patch",
+    "gateway.restart.request",
+    "guard.release",
+    "page.release",
+    "plugins.setEnabled",
+]
+READS = ["config.get", "guard.status", "health", "page.view", "plugins.list"]
 
 
 async def spend(client, method, **params):
@@ -22,7 +29,7 @@ async def spend(client, method, **params):
 async def test_every_method_that_changes_something_is_limited_and_closed_to_readers(rig):
     config = {"gateway": {"auth": {"devices": {"viewer": {"token": "viewer-token"}}}}}
     async with rig.running(config) as client, rig.connect(deviceToken="viewer-token") as viewer:
-        assert sorted(rig.service.methods) == sorted(WRITES + READS)
+        assert sorted(rig.service.methods) == sorted([*WRITES, *READS, "config.explain"])
         for method in WRITES:
             assert await spend(client, method, unknown=True) == [False] * 30 + [True]
             with pytest.raises(Refused, match="missing scope"):

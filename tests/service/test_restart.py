@@ -111,7 +111,7 @@ async def test_a_reply_that_never_comes_does_not_hold_it_for_ever(rig, caplog, s
 
 
 async def test_a_restart_that_failed_does_not_swallow_later_requests(rig, caplog, monkeypatch):
-    async def fail(restarting):
+    async def fail(patience, restarting):
         raise RuntimeError
 
     async with rig.running({}) as client:

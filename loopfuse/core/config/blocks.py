@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 
 from loopfuse.core.config.keys import Block, ClosedBlock, Count, Flag, is_url, must_be
 from loopfuse.core.config.secrets import is_reference, variables_in
+from loopfuse.core.limits.failures import MAX_SETTING
 
 ALERT_URL_RULE = "must be an http:// or https:// address"
 
@@ -38,6 +39,14 @@ def _network(text: str) -> str:
     return text
 
 
+def _host(text: str) -> str:
+    # Binding raises no OSError for these, so they would get past its error handling.
+    text.encode("idna")
+    if not text.isprintable():
+        raise ValueError
+    return text
+
+
 def _origin(text: str) -> str:
     scheme, _, host = text.partition("://")
     # A path or a partial wildcard would never match, so it is refused and not ignored.
@@ -62,10 +71,13 @@ class Store(ClosedBlock):
     url: Annotated[SecretStr, AfterValidator(_store_url)] | None = None
 
 
+_Setting = Annotated[Count, Field(le=MAX_SETTING), must_be(f"a whole number from 1 to {MAX_SETTING}")]
+
+
 class RateLimit(ClosedBlock):
-    max_attempts: Count = 10
-    window_ms: Count = 60_000
-    lockout_ms: Count = 300_000
+    max_attempts: _Setting = 10
+    window_ms: _Setting = 60_000
+    lockout_ms: _Setting = 300_000
     exempt_loopback: Flag = True
 
 
@@ -92,7 +104,9 @@ class ControlUi(Block):
 class Gateway(Block):
     port: Annotated[Count, Field(le=65535), must_be("a port number from 1 to 65535")] = 18789
     bind: Literal["loopback", "lan", "tailnet", "custom", "auto"] = "loopback"
-    custom_bind_host: str | None = None
+    custom_bind_host: Annotated[str, AfterValidator(_host), must_be("an IP address or host name")] | None = (
+        None
+    )
     auth: Auth = Field(default_factory=Auth)
     control_ui: ControlUi = Field(default_factory=ControlUi)
     trusted_proxies: tuple[

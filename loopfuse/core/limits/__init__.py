@@ -2,7 +2,7 @@
 
 from loopfuse.core.limits import addresses
 from loopfuse.core.limits.addresses import ProxyRefused, client_address, client_key, is_loopback
-from loopfuse.core.limits.auth import Attempt, AuthLimiter, Scope
+from loopfuse.core.limits.auth import Attempt, AuthLimiter, LockedOut, Scope
 from loopfuse.core.limits.limiters import Limiters
 from loopfuse.core.limits.origin import normalise_origin
 from loopfuse.core.limits.refusal import Lockout, Refusal
@@ -15,6 +15,7 @@ __all__ = [
     "Attempt",
     "AuthLimiter",
     "Limiters",
+    "LockedOut",
     "Lockout",
     "ProxyRefused",
     "Refusal",

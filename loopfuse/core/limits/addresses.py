@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -11,6 +12,7 @@ from typing import NamedTuple
 UNKNOWN = "unknown"
 _REMEMBERED = 4096
 _WITH_PORT = re.compile(r"\[([^\]]+)\](?::[0-9]{1,5})?|([0-9.]+):[0-9]{1,5}")
+_PLAIN_NAME = re.compile(r"[\w.@+:-]{1,64}", re.ASCII)
 
 
 class ProxyRefused(Exception):
@@ -24,6 +26,12 @@ class ProxyRefused(Exception):
         self.wire = {"error": {"type": "proxy_attribution_required", "message": self.message}}
 
 
+class UntrustedProxy(ProxyRefused):
+    def __init__(self, address: str) -> None:
+        super().__init__("Forwarding headers are accepted only from gateway.trustedProxies.")
+        self.address = address
+
+
 class _Client(NamedTuple):
     ip: IPv4Address | IPv6Address | None
     address: str
@@ -32,7 +40,7 @@ class _Client(NamedTuple):
 
 
 def client_key(address: str | None) -> str:
-    """IPv4 as it is, IPv4-mapped IPv6 as IPv4, other IPv6 as its /64, and the rest as "unknown"."""
+    """IPv4 as it is, IPv4-mapped IPv6 as IPv4, other IPv6 as its /64, all less a port. Other text is a name."""
     return _parse(address).key
 
 
@@ -60,7 +68,7 @@ def client_address(
     if not forwarded and (sender.is_loopback or not _is_trusted(sender.address, proxies)):
         return sender.address
     if not _is_trusted(sender.address, proxies):
-        raise ProxyRefused("Forwarding headers are accepted only from gateway.trustedProxies.")
+        raise UntrustedProxy(sender.address)
 
     # Each proxy appends whom it heard from, so whatever is left of the first stranger is that stranger's word.
     chain = ",".join(forwarded.get("x-forwarded-for", ()))
@@ -72,14 +80,17 @@ def client_address(
         hop = _parse_hop(",".join(forwarded["x-real-ip"]))
         if not hop.is_loopback:
             return hop.address
+    if chain.strip():
+        raise ProxyRefused(
+            "X-Forwarded-For names only loopback and trusted proxies, which cannot be forwarded clients. "
+            "Connect from the gateway's own machine without the proxy, and keep clients' addresses "
+            "out of gateway.trustedProxies."
+        )
     raise ProxyRefused("The proxy must put the client's address in X-Forwarded-For.")
 
 
 def _parse_hop(entry: str) -> _Client:
-    entry = entry.strip()
-    if with_port := _WITH_PORT.fullmatch(entry):
-        entry = with_port[1] or with_port[2]
-    hop = _parse(entry)
+    hop = _parse(entry.strip())
     if hop.ip is None or "/" in entry:
         raise ProxyRefused("A forwarding header holds something that is not an IP address.")
     return hop
@@ -87,11 +98,15 @@ def _parse_hop(entry: str) -> _Client:
 
 @lru_cache(maxsize=_REMEMBERED)
 def _parse(text: str | None) -> _Client:
+    if not text:
+        return _Client(None, UNKNOWN, UNKNOWN, False)
+    with_port = _WITH_PORT.fullmatch(text)
+    host = with_port[1] or with_port[2] if with_port else text
     try:
         # A zone names one of our own interfaces, not the client. Without "/64", a key is its own key.
-        ip = ip_address((text or "").partition("%")[0].removesuffix("/64"))
+        ip = ip_address(host.partition("%")[0].removesuffix("/64"))
     except ValueError:
-        return _Client(None, UNKNOWN, UNKNOWN, False)
+        return _Client(None, UNKNOWN, _name_key(text), False)
     if isinstance(ip, IPv6Address) and ip.ipv4_mapped is not None:
         ip = ip.ipv4_mapped
     address = key = str(ip)
@@ -99,6 +114,13 @@ def _parse(text: str | None) -> _Client:
         # One subscriber gets a whole /64, and can send from any address in it.
         key = f"{IPv6Address(int(ip) >> 64 << 64)}/64"
     return _Client(ip, address, key, ip.is_loopback)
+
+
+def _name_key(name: str) -> str:
+    """Keys are kept and logged, so a name that is long or odd is known by its digest."""
+    if _PLAIN_NAME.fullmatch(name):
+        return name
+    return f"name-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:32]}"
 
 
 @lru_cache(maxsize=_REMEMBERED)

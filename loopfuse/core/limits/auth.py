@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 import threading
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
-from weakref import WeakValueDictionary
 
 from loopfuse.core.limits.addresses import client_key, is_loopback
 from loopfuse.core.limits.failures import Failures, Rule
@@ -33,15 +32,25 @@ class Scope(StrEnum):
     WATCH_CHALLENGE = "watch-challenge"
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+class LockedOut(Exception):
+    """The client may not try now, so its credential must not be looked at."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.message)
+        self.refusal = refusal
+
+
 class Attempt:
-    """True only if the credential was right. With a `refusal`, it was not looked at."""
+    """One look at a credential. It has failed unless told otherwise, or hanging up would be free."""
 
-    ok: bool
-    refusal: Refusal | None = None
+    ok: bool | None = False
 
-    def __bool__(self) -> bool:
-        return self.ok
+    def succeed(self) -> None:
+        self.ok = True
+
+    def withdraw(self) -> None:
+        """Count nothing, as for a missing credential."""
+        self.ok = None
 
 
 class AuthLimiter:
@@ -70,8 +79,6 @@ class AuthLimiter:
             scope: Failures("browser-origin", scope.value, self._rule, capacity) for scope in Scope
         }
         self._tables = (*self._by_address.values(), *self._by_origin.values())
-        self._thread_turns: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
-        self._task_turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._verifying: Counter[_Bucket] = Counter()
 
     def configure(
@@ -111,41 +118,17 @@ class AuthLimiter:
             with self._lock:
                 self._record(bucket, True)
 
-    def attempt(
-        self, client: str, scope: Scope, verify: Callable[[], bool], origin: str | None = None
-    ) -> Attempt:
-        """Check, verify and record as one step for this client. A `verify` that raises has failed."""
-        if (bucket := self._bucket(client, scope, origin)) is None:
-            return Attempt(_verdict(verify()))
-        with self._lock:
-            turn = self._thread_turns.setdefault(bucket, threading.Lock())
-        with turn:
-            if refusal := self._begin(bucket):
-                return Attempt(False, refusal)
-            ok = False
-            try:
-                ok = _verdict(verify())
-            finally:
-                self._end(bucket, ok)
-            return Attempt(ok)
-
-    async def aattempt(
-        self, client: str, scope: Scope, verify: Callable[[], Awaitable[bool]], origin: str | None = None
-    ) -> Attempt:
-        """`attempt` for an async `verify`. One that is cancelled has failed, or hanging up would be free."""
-        if (bucket := self._bucket(client, scope, origin)) is None:
-            return Attempt(_verdict(await verify()))
-        with self._lock:
-            turn = self._task_turns.setdefault((bucket, asyncio.get_running_loop()), asyncio.Lock())
-        async with turn:
-            if refusal := self._begin(bucket):
-                return Attempt(False, refusal)
-            ok = False
-            try:
-                ok = _verdict(await verify())
-            finally:
-                self._end(bucket, ok)
-            return Attempt(ok)
+    @contextmanager
+    def attempt(self, client: str, scope: Scope, origin: str | None = None) -> Iterator[Attempt]:
+        """Verify a credential inside this block, which may await. Entering it raises `LockedOut`."""
+        bucket, attempt = self._bucket(client, scope, origin), Attempt()
+        if bucket is not None and (refusal := self._begin(bucket)):
+            raise LockedOut(refusal)
+        try:
+            yield attempt
+        finally:
+            if bucket is not None:
+                self._end(bucket, attempt.ok)
 
     def lockouts(self) -> list[Lockout]:
         with self._lock:
@@ -177,33 +160,24 @@ class AuthLimiter:
         with self._lock:
             now = self._clock()
             wait = failures.wait(key, now)
-            # Threads and each event loop queue apart, since a thread that waited for a task of its own
-            # loop would hang. So a guess under way in another queue may be about to use the last attempt.
+            # Each guess under way may yet prove wrong, so it holds one of the attempts that are left.
             if not wait and self._verifying[bucket] >= max(failures.attempts_left(key, now), 1):
                 wait = _BUSY_SECONDS
             if not wait:
                 self._verifying[bucket] += 1
             return _refuse(failures, wait)
 
-    def _end(self, bucket: _Bucket, ok: bool) -> None:
+    def _end(self, bucket: _Bucket, ok: bool | None) -> None:
         with self._lock:
             self._verifying[bucket] -= 1
             if not self._verifying[bucket]:
                 del self._verifying[bucket]
-            self._record(bucket, ok)
+            if ok is not None:
+                self._record(bucket, ok)
 
     def _record(self, bucket: _Bucket, ok: bool) -> None:
         failures, key = bucket
         (failures.succeed if ok else failures.fail)(key, self._clock())
-
-
-def _verdict(answer: object) -> bool:
-    # A coroutine that nobody awaited is truthy, and would let everyone in.
-    if not isinstance(answer, bool):
-        raise TypeError(
-            f"verify must return a bool, not {type(answer).__name__}; aattempt takes an async one"
-        )
-    return answer
 
 
 def _refuse(failures: Failures, wait: float) -> Refusal | None:

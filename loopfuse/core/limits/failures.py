@@ -11,6 +11,9 @@ from loopfuse.core.window import count, new_window, slide
 
 log = logging.getLogger("loopfuse.limits")
 
+# The largest whole number that JavaScript holds exactly. Far larger ones fit no float, and so no clock.
+MAX_SETTING = 2**53 - 1
+
 
 @dataclass(frozen=True, slots=True)
 class Rule:
@@ -21,8 +24,8 @@ class Rule:
     def __post_init__(self) -> None:
         for name in ("max_attempts", "window_ms", "lockout_ms"):
             value = getattr(self, name)
-            if type(value) is not int or value < 1:
-                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+            if type(value) is not int or not 1 <= value <= MAX_SETTING:
+                raise ValueError(f"{name} must be a whole number from 1 to {MAX_SETTING}")
 
 
 class _Record:

@@ -33,6 +33,11 @@ def is_write(method: str) -> bool:
     return method in _WRITES or method.startswith("worktrees.")
 
 
+def name_caller(device_id: str | None, address: str) -> str:
+    """For the log."""
+    return f"the client at {address}" if device_id is None else f"device {device_id!r} at {address}"
+
+
 class WriteLimiter:
     """A budget for each method, device and client address."""
 
@@ -56,7 +61,8 @@ class WriteLimiter:
                 self._table.add(key, quota, now)
             if quota.spend(now, _WINDOW_SECONDS) == _MAX_WRITES:
                 self._table.lock(key, quota, quota.expires, now)
-                log.warning("%r from device %r at %s has reached its limit of %s", *key, _LIMIT)
+                who = name_caller(device_id, key[2])
+                log.warning("%r from %s has reached its limit of %s", method, who, _LIMIT)
         return None
 
     def lockouts(self) -> list[Lockout]:

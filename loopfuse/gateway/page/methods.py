@@ -94,7 +94,7 @@ class PageMethods:
         stop = StopId.named(*place, (params.bots[0], params.bots[1]), params.reason)
         released = await self._board.release(stop)
         if released:
-            log.info("device %r at %s released %r and %r", caller.device_id, caller.address, *stop.bots)
+            log.info("%s released %r and %r", caller, *stop.bots)
         return {"ok": True, "released": released}
 
     async def explain(self, params: ExplainParams, caller: Caller) -> dict[str, Any]:

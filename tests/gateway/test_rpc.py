@@ -276,4 +276,4 @@ async def test_the_log_names_a_device_only_if_there_is_one(gateway, caplog, auth
 
 async def test_a_lockout_too_long_for_a_clock_is_refused(gateway):
     frame = await patch(await gateway.login(), {"gateway": {"auth": {"rateLimit": {"lockoutMs": 10**400}}}})
-    assert "lockoutMs: must be a whole number from 1 to 9007199254740991" in frame["error"]["message"]
+    assert "lockoutMs: must be a whole number above 0, up to 9007199254740991" in frame["error"]["message"]

@@ -80,7 +80,8 @@ async def test_ids_neither_ping_nor_become_markup(alerting):
     name = "`@everyone <!channel> <@U1> [x](http://a.example) *b*\n# c\ud800\\"
     huge = dict.fromkeys(("channel", "account", "conversation", "thread", "receiver"), "😀" * 1024)
     async with alerting(receiver := Receiver()) as gateway:
-        await trip(gateway, sender=name, conversation="")
+        for _ in range(2):  # as a channel would, since the hooks refuse a blank conversation
+            gateway.service.guard.check(Facts("chat", "default", "", name, "us", True))
         await until(lambda: receiver.bodies)
         for sender in "12345":
             await trip(gateway, sender=sender * 1024, **huge)

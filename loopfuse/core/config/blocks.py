@@ -71,7 +71,7 @@ class Store(ClosedBlock):
     url: Annotated[SecretStr, AfterValidator(_store_url)] | None = None
 
 
-_Setting = Annotated[Count, Field(le=MAX_SETTING), must_be(f"a whole number from 1 to {MAX_SETTING}")]
+_Setting = Annotated[Count, Field(le=MAX_SETTING), must_be(f"a whole number above 0, up to {MAX_SETTING}")]
 
 
 class RateLimit(ClosedBlock):

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, ItemsView, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar, overload
@@ -205,17 +205,21 @@ class Guard:
                 is_person = hear == self._state.hear_person
                 self._store.add((room_key(facts),), partial(hear, facts, *more), outlasts_outage=is_person)
 
-    def _records(self) -> tuple[list[tuple[Key, Record]], bool]:
+    def _records(self) -> tuple[dict[Key, Record], bool]:
         """All records, and whether they are every process's."""
         if self._store is not None and (shared := self._store.records()) is not None:
             return shared, True
-        with self._lock:
-            return [*self._state.pairs.items(), *self._state.rooms.items()], False
+        records: dict[Key, Record] = {}
+        parts: list[ItemsView[Key, Record]] = [*self._state.pairs.parts(), *self._state.rooms.parts()]
+        for part in parts:
+            with self._lock:
+                records.update(part)
+        return records, False
 
-    def _exchanges(self, records: Iterable[tuple[Key, Record]]) -> Iterator[tuple[Key, Exchange]]:
+    def _exchanges(self, records: dict[Key, Record]) -> Iterator[tuple[Key, Exchange]]:
         now = self.clock()
         # One record at a time, so that messages do not wait for the whole listing.
-        for key, record in records:
+        for key, record in records.items():
             with self._lock:
                 found = [(key, exchange) for exchange, _ in exchanges_of(key, record, now)]
             yield from found

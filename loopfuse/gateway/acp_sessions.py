@@ -15,10 +15,11 @@ IDLE_SECONDS = 24 * 3600
 class _Session:
     expires: float
     held_until: float = float("-inf")
+    was_used: bool = False
 
 
 class Sessions:
-    """When it is full, the session that has been idle longest makes room."""
+    """When it is full, a session that has long been idle makes room."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -27,6 +27,18 @@ def test_it_keeps_to_its_cap_and_never_loses_a_held_entry(steps):
         assert {key for key, until in held.items() if until > now} <= dict(table.items()).keys()
 
 
+def test_a_large_table_gives_up_every_loose_entry_before_it_refuses():
+    table = BoundedTable(25_000)
+    for key in range(25_000):
+        table.add(key, entry(99, held_until=99), 0)
+        if key:
+            table.hold(key, 0)
+    assert table.add(25_001, entry(99, held_until=99), 0)
+    table.hold(25_001, 0)
+    assert not table.add(-5, entry(99), 0)
+    assert len(table) == len(table.items()) == 25_000
+
+
 def test_the_least_recently_used_goes_first():
     table = BoundedTable(2)
     table.add("old", entry(99), 0)
@@ -34,6 +46,16 @@ def test_the_least_recently_used_goes_first():
     table.get("old")
     table.add("new", entry(99), 0)
     assert dict(table.items()).keys() == {"old", "new"}
+
+
+def test_an_entry_in_use_outlasts_a_flood_of_entries_that_were_used_too():
+    table = BoundedTable(200)
+    table.add("busy", entry(1000), 0)
+    for now in range(5000):
+        assert table.add(now, entry(now + 1000), now)
+        table.get(now)
+        if now % 20 == 0:
+            table.get("busy").expires = now + 1000
 
 
 def test_expired_entries_are_pruned_a_few_at_a_time():

@@ -16,7 +16,7 @@ STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 
 @pytest.mark.parametrize("layout", records.LAYOUTS, ids=lambda layout: layout.kind.__name__)
 def test_every_field_of_a_record_is_stored(layout):
-    left_out = set(layout.kind.__slots__) - {*layout.names, "stamp"}
+    left_out = set(layout.kind.__slots__) - {*layout.names, "stamp", "was_used"}
     assert not left_out or layout.kind in (Limits, Verdict)
 
 

@@ -29,10 +29,10 @@ class Rule:
 
 
 class _Record:
-    __slots__ = ("expires", "held_until", "times")
+    __slots__ = ("expires", "held_until", "times", "was_used")
 
     def __init__(self) -> None:
-        self.times = new_window()
+        self.times, self.was_used = new_window(), False
         self.expires = self.held_until = float("-inf")
 
 

@@ -22,7 +22,7 @@ class LockTable(Generic[KeyT, EntryT]):
 
     def find(self, key: KeyT, now: float) -> tuple[EntryT | None, float]:
         """The key's entry, and the seconds that it must wait: for its own lock, or for room."""
-        self.entries.prune(now)
+        self.entries.prune(key, now)
         entry = self.entries.get(key)
         if entry is not None:
             return entry, max(entry.held_until - now, 0.0)

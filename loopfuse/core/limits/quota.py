@@ -4,10 +4,10 @@ from __future__ import annotations
 
 
 class Quota:
-    __slots__ = ("expires", "held_until", "spent")
+    __slots__ = ("expires", "held_until", "spent", "was_used")
 
     def __init__(self) -> None:
-        self.spent = 0
+        self.spent, self.was_used = 0, False
         self.expires = self.held_until = float("-inf")
 
     def spend(self, now: float, seconds: float) -> int:

@@ -32,6 +32,7 @@ class Pair:
         "refused",
         "stamp",
         "times",
+        "was_used",
     )
 
     def __init__(self, limits: Limits) -> None:
@@ -43,6 +44,7 @@ class Pair:
         self.refused: dict[bytes, Verdict] | None = None  # those of them that were suppressed
         self.expires = 0.0
         self.held_until = 0.0
+        self.was_used = False
         self.stamp = b""  # of the shared copy that this was made from
 
     def spend(self, timestamp: float | None, limits: Limits, now: float) -> Verdict:

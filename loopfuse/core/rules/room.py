@@ -42,6 +42,7 @@ class Room:
         "marks",
         "stamp",
         "threads",
+        "was_used",
     )
 
     def __init__(self, limits: Limits) -> None:
@@ -52,6 +53,7 @@ class Room:
         self.marks = b""  # of our own and people's recent messages
         self.delay = 0.0  # how far the platform's time was behind the guard's
         self.expires = self.held_until = 0.0
+        self.was_used = False
         self.stamp = b""  # of the shared copy that this was made from
 
     def judge(self, facts: Facts, mark: bytes | None, limits: Limits, now: float) -> Verdict:

@@ -75,7 +75,7 @@ class Store:
         for change in changes:
             change.wait()
 
-    def records(self) -> list[tuple[Key, Record]] | None:
+    def records(self) -> dict[Key, Record] | None:
         """Every process's records, or None if the server is out of reach."""
         self.flush()
         if self.is_alone:
@@ -85,7 +85,7 @@ class Store:
         except Exception as error:
             self._go_alone(explain(error))
             return None
-        return list(filter(None, map(decode, values)))
+        return dict(filter(None, map(decode, values)))
 
     def close(self) -> None:
         if not self._thread.is_alive():

@@ -32,19 +32,19 @@ def serve(path: Path | None, *, port: int | None, library_logs: bool, json_logs:
 
 
 async def _run(service: Service) -> int:
-    with _stop_requests() as asked_to_stop:
+    with stop_requests() as asked_to_stop:
         await service.start()
         try:
             if not any(account.enabled for account in service.config.accounts()):
                 log.info("no enabled account to run, so only the gateway is up; sample_configs/ has examples")
-            await _first_of(asked_to_stop.wait(), _until_useless(service))
+            await first_of(asked_to_stop.wait(), _until_useless(service))
             status = 0 if asked_to_stop.is_set() else 1
             if status:
                 log.error("no account is left running")
             else:
                 log.info("stopping after the replies in flight; Ctrl-C again stops at once")
             asked_to_stop.clear()
-            await _first_of(service.close(), asked_to_stop.wait())
+            await first_of(service.close(), asked_to_stop.wait())
         finally:
             await service.close(0)  # what a second signal cut short
     log.info("stopped")
@@ -57,7 +57,7 @@ async def _until_useless(service: Service) -> None:
 
 
 @contextmanager
-def _stop_requests() -> Iterator[asyncio.Event]:
+def stop_requests() -> Iterator[asyncio.Event]:
     asked, loop = asyncio.Event(), asyncio.get_running_loop()
     # `loop.add_signal_handler` does not exist on Windows.
     before = {
@@ -71,7 +71,7 @@ def _stop_requests() -> Iterator[asyncio.Event]:
             signal.signal(number, handler)
 
 
-async def _first_of(*waits: Awaitable[object]) -> None:
+async def first_of(*waits: Awaitable[object]) -> None:
     tasks = [asyncio.ensure_future(wait) for wait in waits]
     done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in pending:

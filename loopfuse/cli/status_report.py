@@ -67,7 +67,7 @@ def _stopped(status: Entry, release: Sequence[str], most: int) -> Iterator[str]:
 
 
 def _near(running: Sequence[Exchange], most: int) -> Iterator[str]:
-    near = [exchange for exchange in running if exchange.used * 2 >= exchange.limit]
+    near = [exchange for exchange in running if exchange.is_near_limit]
     shown = near[:most]
     count = f"the nearest {most:,}; --most N shows more" if len(near) > most else len(near) or "none"
     yield from ("", f"Near a limit (half used or more): {count}")

@@ -19,7 +19,7 @@ from loopfuse.core.policy import Limits
 from loopfuse.core.rules.pair import ALLOWED, PairKey
 from loopfuse.core.shared import Tentative, open_store
 from loopfuse.core.state import UNTRACKED, Key, Record, State, room_key
-from loopfuse.core.status import Exchange, Selection, Status, exchanges_of
+from loopfuse.core.status import Exchange, Selection, Status, StopId, exchanges_of
 from loopfuse.core.trip_log import log_trip
 from loopfuse.core.verdict import Reason, Trip, Verdict
 
@@ -156,9 +156,17 @@ class Guard:
         bot: str | None = None,
     ) -> int:
         """Lift the stops that match every argument given, and return how many. They start afresh."""
-        selection, now = Selection(channel, account, conversation, thread, bot), self.clock()
+        selection = Selection(channel, account, conversation, thread, bot)
         keys = {key for key, exchange in self._exchanges(self._records()[0]) if selection.covers(exchange)}
-        lifted, changes = 0, []
+        return self._release(keys, selection)
+
+    def release_one(self, stop: Exchange | Trip | StopId) -> bool:
+        """Lift this stop and no other. Returns whether it still held."""
+        stop = stop if isinstance(stop, StopId) else StopId.of(stop)
+        return self._release({stop.key}, stop) > 0
+
+    def _release(self, keys: set[Key], selection: Selection | StopId) -> int:
+        lifted, changes, now = 0, [], self.clock()
         for key in keys:
             release = partial(self._state.release, key, selection, now)
             with self._lock:

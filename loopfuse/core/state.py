@@ -10,7 +10,7 @@ from loopfuse.core.policy import Limits
 from loopfuse.core.rules.notice import is_notice
 from loopfuse.core.rules.pair import ALLOWED, MARK_BYTES, Pair, PairKey, suppress
 from loopfuse.core.rules.room import Room, RoomKey
-from loopfuse.core.status import Selection, exchanges_of
+from loopfuse.core.status import Selection, StopId, exchanges_of
 from loopfuse.core.table import BoundedTable
 from loopfuse.core.verdict import Reason, Verdict
 
@@ -72,7 +72,7 @@ class State:
         if room is not None:
             room.hear_person(facts, _mark(facts), awaits_answer=awaits_answer)
 
-    def release(self, key: Key, selection: Selection, now: float) -> int:
+    def release(self, key: Key, selection: Selection | StopId, now: float) -> int:
         """Lift one record's selected stops, and return how many."""
         record = self.table(key).get(key)
         found = () if record is None else exchanges_of(key, record, now)

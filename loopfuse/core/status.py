@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 from loopfuse.core.rules.crowd import IDLE_SECONDS, NEWCOMERS
 from loopfuse.core.rules.pair import Pair, PairKey
 from loopfuse.core.rules.room import OPENINGS, Room, RoomKey
 from loopfuse.core.rules.speaker import limit_of
-from loopfuse.core.verdict import Reason
+from loopfuse.core.verdict import Reason, Trip
 from loopfuse.core.window import count
 
 
@@ -30,6 +30,10 @@ class Exchange:
     stopped: bool
     retry_after: float | None  # seconds until the stop ends by itself; for a turn rule, if left idle
     dry_run: bool
+
+    @property
+    def is_near_limit(self) -> bool:
+        return 2 * self.used >= self.limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,47 @@ class Selection:
             and (self.thread in (None, exchange.thread) or exchange.reason is Reason.PAIR_WINDOW)
             and (self.bot is None or self.bot in exchange.bots)
         )
+
+
+class StopId(NamedTuple):
+    """What tells one stop from every other."""
+
+    channel: str
+    account: str
+    conversation: str
+    thread: str | None
+    bots: tuple[str, str]  # a pair window's in order of name; a turn rule's as sender, then receiver
+    is_window: bool
+
+    @classmethod
+    def named(
+        cls, channel: str, account: str, room: str, thread: str | None, bots: tuple[str, str], reason: Reason
+    ) -> Self:
+        if reason is Reason.PAIR_WINDOW:
+            return cls(channel, account, room, None, (min(bots), max(bots)), True)
+        return cls(channel, account, room, thread, bots, False)
+
+    @classmethod
+    def of(cls, found: Exchange | Trip) -> Self:
+        bots = found.bots if isinstance(found, Exchange) else (found.sender, found.receiver)
+        return cls.named(found.channel, found.account, found.conversation, found.thread, bots, found.reason)
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        return self.channel, self.account, self.conversation, self.thread, *self.bots
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Of the record that holds it."""
+        return (
+            self.channel,
+            self.account,
+            self.conversation,
+            *(self.bots if self.is_window else self.bots[1:]),
+        )
+
+    def covers(self, exchange: Exchange) -> bool:
+        return exchange.stopped and self.of(exchange) == self
 
 
 Releasable = tuple[Exchange, Callable[[], None]]

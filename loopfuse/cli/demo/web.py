@@ -13,7 +13,7 @@ from pathlib import Path
 from loopfuse.channels.local import LocalChannel, LocalChat, Post
 from loopfuse.cli.demo.bots import polite_bots, ticket_bots, working_bots
 from loopfuse.cli.demo.screen import Screen
-from loopfuse.cli.run import _first_of, _stop_requests
+from loopfuse.cli.run import first_of, stop_requests
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply
 from loopfuse.gateway.page import page_url
@@ -32,7 +32,7 @@ _ROOMS = {
 
 
 async def play_on_page(screen: Screen, pace: float) -> None:
-    with tempfile.TemporaryDirectory(prefix="loopfuse-demo-") as folder, _stop_requests() as asked_to_stop:
+    with tempfile.TemporaryDirectory(prefix="loopfuse-demo-") as folder, stop_requests() as asked_to_stop:
         # The user's own state folder is left alone.
         os.environ["LOOPFUSE_STATE_DIR"] = folder
         secret = secrets.token_urlsafe(24)
@@ -40,7 +40,7 @@ async def play_on_page(screen: Screen, pace: float) -> None:
         try:
             await rooms.service.start()
             screen.invitation(f"{page_url(*rooms.service.address)}#token={secret}")
-            await _first_of(asked_to_stop.wait(), rooms.play())
+            await first_of(asked_to_stop.wait(), rooms.play())
         finally:
             await rooms.service.close(0)
 

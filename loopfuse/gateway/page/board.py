@@ -10,9 +10,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from loopfuse.core import faults
+from loopfuse.core.status import StopId
 from loopfuse.core.verdict import Trip
 from loopfuse.gateway.page.search import Search
-from loopfuse.gateway.page.stops import Stop, StopId, epoch_ms, release
+from loopfuse.gateway.page.stops import Stop, epoch_ms
 from loopfuse.gateway.page.survey import Conversation, PairId, Survey, budget_on_wire, pair_id, take_survey
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Board:
 
     async def release(self, id: StopId) -> bool:
         tripped = [trip for trip in self._trips.copy() if trip.id == id and trip.state == "stopped"]
-        held = await asyncio.to_thread(release, self._service.guard, id)
+        held = await asyncio.to_thread(self._service.guard.release_one, id)
         if self._surveying is not None:
             self._released_meanwhile.add(id)
         surveyed = self._survey and self._survey.stops.pop(id, None)

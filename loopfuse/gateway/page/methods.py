@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from loopfuse.core.status import StopId
 from loopfuse.core.verdict import Reason
 from loopfuse.gateway import bounds
 from loopfuse.gateway.methods import READ, WRITE, Caller, Params
 from loopfuse.gateway.page.board import Board
 from loopfuse.gateway.page.room_config import settings_on_wire
 from loopfuse.gateway.page.search import Search
-from loopfuse.gateway.page.stops import StopId, epoch_ms
+from loopfuse.gateway.page.stops import epoch_ms
 from loopfuse.gateway.page.timeline import BAR_SECONDS, Timeline
 from loopfuse.sdk.account import AccountState
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopfuse.core.guard import Guard
-from loopfuse.core.status import Exchange
+from loopfuse.core.status import Exchange, StopId
 from loopfuse.core.verdict import Reason
-from loopfuse.gateway.page.stops import Stop, StopId
+from loopfuse.gateway.page.stops import Stop
 
 MOST_BUDGETS = 20_000
-NEAR_SHARE = 0.5  # as in `loopfuse status`
 
 PairId = tuple[str, str, str, str, str]  # channel, account, conversation, then the two bots in order
 
@@ -25,7 +24,7 @@ class Conversation:
     """Two bots in one room, as one account meets them."""
 
     id: PairId
-    share: float  # of its fullest budget
+    is_near_limit: bool  # in its fullest budget
     window: Exchange | None = None
     turns: Exchange | None = None  # of its fullest thread
     receivers: tuple[str, ...] = ()
@@ -55,9 +54,9 @@ def take_survey(guard: Guard) -> Survey:
     conversations: dict[PairId, Conversation] = {}
     for exchange in status.running:
         if (id := pair_id(exchange)) not in conversations:
-            conversations[id] = Conversation(id, exchange.used / exchange.limit)
+            conversations[id] = Conversation(id, exchange.is_near_limit)
         conversations[id].add(exchange)
-    near = sum(conversation.share >= NEAR_SHARE for conversation in conversations.values())
+    near = sum(conversation.is_near_limit for conversation in conversations.values())
     stopped = sorted(status.stopped, key=lambda exchange: -(exchange.retry_after or 0))
     stops = {stop.id: stop for stop in (Stop.of(exchange, at) for exchange in stopped)}
     is_partial = len(status.running) == MOST_BUDGETS
@@ -72,5 +71,5 @@ def budget_on_wire(exchange: Exchange | None) -> dict[str, Any] | None:
         "thread": exchange.thread,
         "used": exchange.used,
         "limit": exchange.limit,
-        "near": exchange.used / exchange.limit >= NEAR_SHARE,
+        "near": exchange.is_near_limit,
     }

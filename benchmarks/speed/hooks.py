@@ -1,4 +1,4 @@
-"""`/hooks/check` beside an aiohttp handler that only echoes JSON: python -m benchmarks.hooks"""
+"""`/hooks/check` beside an aiohttp handler that only echoes JSON."""
 
 import asyncio
 import itertools
@@ -80,7 +80,7 @@ def start(target, *arguments):
     return ours.recv()
 
 
-def main():
+def speed():
     random.seed(1)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LOOPFUSE_STATE_DIR"] = folder
@@ -95,7 +95,3 @@ def main():
                 rounds.append((echo, check, check / echo))
             echo, check, ratio = map(statistics.median, zip(*rounds, strict=True))
             print(f"{kind:16} echo {echo:7,.0f}/s  check {check:7,.0f}/s  ratio {ratio:.0%}")
-
-
-if __name__ == "__main__":
-    main()

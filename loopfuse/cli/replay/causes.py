@@ -155,7 +155,7 @@ class _Room:
             # A burst of alerts is too short to show a rhythm, but it reads like the rest of its feed.
             is_own = 4 * sum(map(feed.sounds_usual, self._wordings(stream, sample))) > 3 * min(len(sample), 8)
         if is_own:
-            self._mark(stream, [range(1), *rest] if span.start == 1 else rest, OWN_ACCORD)
+            self._mark(stream, [range(0, 1), *rest] if span.start == 1 else rest, OWN_ACCORD)
             if runs and feed is None:
                 feed = Habits()
                 for wording in self._wordings(stream, sample, 24):

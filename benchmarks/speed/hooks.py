@@ -14,11 +14,12 @@ from pathlib import Path
 
 from aiohttp import web
 
+from benchmarks.arena.texts import prose
 from loopfuse.gateway.service import Service
 
 TOKEN = "the-benchmarks-hook-token"
 CONNECTIONS, REQUESTS, ROUNDS = 32, 8_000, 7
-WORDS = [f"word{n}" for n in range(5000)]
+TEXTS = prose(random.Random(1))
 NUMBERS = itertools.count()
 
 
@@ -53,7 +54,7 @@ def request(kind):
     }
     facts |= {"sender": "A", "receiver": "B", "sender_is_bot": kind != "a person"}
     if kind != "a bot, no text":
-        facts["text"] = " ".join(random.choices(WORDS, k=20))
+        facts["text"] = next(TEXTS)[:200]
     body = json.dumps(facts)
     headers = f"Host: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: application/json"
     return f"POST /hooks/check HTTP/1.1\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
@@ -81,17 +82,16 @@ def start(target, *arguments):
 
 
 def speed():
-    random.seed(1)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LOOPFUSE_STATE_DIR"] = folder
         config = Path(folder, "loopfuse.json5")
         config.write_text(json.dumps({"hooks": {"enabled": True, "token": TOKEN}}))
         ports = start(serve_echo), start(serve_gateway, config)
-        for kind in ("a person", "a bot, no text", "a bot, 20 words"):
+        for kind in ("a person", "a bot, no text", "a bot, 200 characters"):
             rounds = []
             for _ in range(ROUNDS):
                 requests = [request(kind) for _ in range(REQUESTS)]
                 echo, check = (asyncio.run(per_second(port, requests)) for port in ports)
                 rounds.append((echo, check, check / echo))
             echo, check, ratio = map(statistics.median, zip(*rounds, strict=True))
-            print(f"{kind:16} echo {echo:7,.0f}/s  check {check:7,.0f}/s  ratio {ratio:.0%}")
+            print(f"  {kind:26} echo {echo:7,.0f}/s  check {check:7,.0f}/s  ratio {ratio:.0%}")

@@ -105,6 +105,11 @@ def test_a_server_that_is_down_at_the_start_is_used_once_it_is_up(process, caplo
     assert "hunter2" not in caplog.text
 
 
+def test_a_database_that_does_not_exist_is_named(process, server, caplog):
+    assert process(f"{server.url}/99").check(bot()).allowed
+    assert "DB index is out of range" in caplog.text
+
+
 def test_a_server_that_never_answers_holds_up_no_first_message(process, server, caplog):
     server.stall()
     assert process().check(bot()).reason is Reason.WITHIN_LIMITS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
@@ -107,7 +108,7 @@ async def connect(url: str) -> AsyncIterator[Server]:
     }
     async with Redis.from_url(url, **options) as client:
         try:
-            await client.execute_command("CLUSTER KEYSLOT", PREFIX)  # type: ignore[no-untyped-call]
+            await client.execute_command("CLUSTER SLOTS")  # type: ignore[no-untyped-call]
         except exceptions.ResponseError:
             yield Server(client)
             return
@@ -116,10 +117,12 @@ async def connect(url: str) -> AsyncIterator[Server]:
 
 
 def explain(error: Exception) -> str:
-    """Why the server cannot be used. Its own words are left out, because they can quote the password."""
+    """Why the server cannot be used. What it quotes is left out, because that can be the password."""
     for kind, cause in _CAUSES:
         if isinstance(error, kind):
             return cause.format(error)
+    if isinstance(error, exceptions.ResponseError):
+        return "it answers: " + re.split("['`]", str(error))[0]
     return faults.describe(error)
 
 

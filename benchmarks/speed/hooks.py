@@ -54,7 +54,7 @@ def request(kind):
     }
     facts |= {"sender": "A", "receiver": "B", "sender_is_bot": kind != "a person"}
     if kind != "a bot, no text":
-        facts["text"] = next(TEXTS)[:200]
+        facts["text"] = next(TEXTS)[:200].replace("}", ")")  # an answer is read up to its brace
     body = json.dumps(facts)
     headers = f"Host: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: application/json"
     return f"POST /hooks/check HTTP/1.1\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()

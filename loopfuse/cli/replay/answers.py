@@ -10,6 +10,7 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from functools import partial
+from itertools import compress, count
 
 from loopfuse.cli.replay.causes import FOLLOW_UP, OWN_ACCORD
 from loopfuse.cli.replay.history import History
@@ -32,9 +33,11 @@ class Answers:
         self._begun: set[str | None] = set()
         self._latest = -1  # bot message in the room
         self._posts: dict[str, array[int]] = defaultdict(partial(array, "I"))
-        for message, sender in enumerate(history.senders):
-            if history.is_bot[message] and causes[message] != OWN_ACCORD:
-                self._posts[sender].append(message)
+        self._last_in: dict[str | None, int] = {}  # bot message in each thread, in the whole history
+        for message in compress(count(), history.is_bot):
+            self._last_in[history.threads[message]] = message
+            if causes[message] != OWN_ACCORD:
+                self._posts[history.senders[message]].append(message)
 
     def of(self, post: int) -> list[int]:
         """The messages that this one answers, oldest first. Call it for every bot message in turn."""
@@ -96,6 +99,8 @@ class Answers:
     def _elsewhere(self, post: int) -> int:
         """With nothing to answer in its thread: the message that the thread starts from, or the room's last."""
         history, thread, message = self._history, self._history.threads[post], self._latest
+        if message >= 0 and self._last_in[history.threads[message]] != message:
+            message = -1  # its own thread goes on
         if thread is not None and thread not in self._begun:
             message = history.roots.get(thread, message)
         is_open = 0 <= message < post and history.is_bot[message] and not self._is_answered[message]

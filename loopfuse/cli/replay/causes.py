@@ -7,16 +7,16 @@ import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
-from statistics import fmean, median
+from itertools import chain, pairwise
+from statistics import fmean
 from typing import TypeVar
 
 from loopfuse.cli.replay import rhythm
 from loopfuse.cli.replay.history import History
 from loopfuse.cli.replay.rhythm import Partner, Step
-from loopfuse.core.rules.habits import PART_SECONDS, Habits, wording_of
+from loopfuse.core.rules.habits import PART_SECONDS, wording_of
 from loopfuse.core.rules.phrases import phrases_of
 from loopfuse.core.rules.trust import PATIENCE_SECONDS
 
@@ -32,9 +32,10 @@ _SAMPLE = 200
 _MAX_PARTS, _MAX_PARTNERS, _MAX_DEPTH = 12, 8, 8
 _OWN_THREAD_POSTS = 8
 _FOLLOW_UPS = 3  # to one message: a status line, the answer and a last word
-_SILENT_GAPS, _SILENT_SECONDS = 5, 120.0
-# Runs of gaps under a share of the mean, so long that a random feed has one about once in 10,000 posts.
-_FASTER = ((0.25, re.compile(b"\x01{6,}")), (0.9, re.compile(b"\x01{20,}")))
+_BLOCK = 16
+_RUN_OF_BLOCKS, _RUN = re.compile(b"\x01{4,}"), re.compile(b"\x01{6,}")
+# A share of the mean gap, and a run under it. A loop at a random feed's own pace shows only by never pausing.
+_FASTER, _UNBROKEN = (0.9, re.compile(b"\x01{20,}")), (1.5, re.compile(b"\x01{40,}"))
 
 
 def find_causes(history: History) -> bytearray:
@@ -63,9 +64,6 @@ class _Stream:
             last = post
         self.starts.append(len(posts))
 
-    def messages(self, first: int, last: int) -> Sequence[int]:
-        return self.posts[self.starts[first] : self.starts[last + 1]]
-
 
 class _Room:
     def __init__(self, history: History) -> None:
@@ -88,7 +86,8 @@ class _Room:
             elif len(posts) > 1:
                 for in_thread in self._by_thread(posts):
                     stream = _Stream(in_thread, self._times, self._before)
-                    self._label(stream, range(1, len(stream.turns)), None, _MAX_DEPTH)
+                    if len(stream.turns) > 1:
+                        self._label(stream, range(1, len(stream.turns)), (), _MAX_DEPTH)
         is_bot = self._history.is_bot
         prompts = array("d", (t for n, t in enumerate(self._times) if not is_bot[n] or self._is_own(n)))
         for stream, turns in self._stretches if prompts else ():
@@ -134,63 +133,64 @@ class _Room:
         if rest := [post for found in by_thread.values() if len(found) < _OWN_THREAD_POSTS for post in found]:
             yield sorted(rest)
 
-    def _label(self, stream: _Stream, span: range, feed: Habits | None, depth: int) -> None:
-        """Label a span of turns, and its faster runs each on their own. `feed` is the one that it lies in."""
-        if not span:
-            return
+    def _label(self, stream: _Stream, span: range, feed: Sequence[int], depth: int) -> None:
+        """Label a span of turns, and its faster runs each on their own. `feed` words the feed around it."""
         gaps = stream.gaps[span.start : span.stop]
-        is_multiplying = rhythm.is_multiplying(gaps) and feed is None
-        runs = [] if is_multiplying or not depth else _faster_runs(gaps, span.start)
-        edges = [span.start, *(edge for run in runs for edge in (run.start, run.stop)), span.stop]
-        rest = [range(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
-        turns = array("I", (turn for part in rest for turn in part))
-        sample = [turn for turn in _sample(turns) if not self._answers_a_person(stream, turn)]
+        is_multiplying = not feed and rhythm.is_multiplying(gaps)
+        runs = [] if is_multiplying or not depth else _faster_runs(gaps, span.start, _FASTER)
+        rest = _outside(span, runs)
+        sample = [turn for turn in _sample(rest) if not self._answers_a_person(stream, turn)]
         steps = [self._step(stream, turn) for turn in sample]
 
-        is_own = not is_multiplying and (
-            rhythm.is_random(steps)
-            or rhythm.is_scheduled(steps, gaps[:_SAMPLE], self._partners(stream, sample))
-        )
-        if feed is not None and not is_own and not rhythm.waits_its_turn(steps):
+        if is_multiplying:
+            is_own = False
+        elif is_own := rhythm.is_random(steps):
+            runs = (_faster_runs(gaps, span.start, _UNBROKEN) if depth else []) or runs
+        else:
+            partners = self._partners(stream, sample)
+            is_own = rhythm.keeps_its_pace(steps) or rhythm.is_scheduled(steps, gaps, partners)
+        if feed and not is_own and not rhythm.waits_its_turn(steps):
             # A burst of alerts is too short to show a rhythm, but it reads like the rest of its feed.
-            is_own = 4 * sum(map(feed.sounds_usual, self._wordings(stream, sample))) > 3 * min(len(sample), 8)
+            is_own = _reads_like(self._wordings(stream, rest, 8), feed)
+
+        # The first turn has no gap to be judged by, and goes with the second.
+        whole = range(0 if span.start == 1 else span.start, span.stop)
         if is_own:
-            self._mark(stream, [range(0, 1), *rest] if span.start == 1 else rest, OWN_ACCORD)
-            if runs and feed is None:
-                feed = Habits()
-                for wording in self._wordings(stream, sample, 24):
-                    feed.learn(0.0, wording)
-        elif turns:
-            if rhythm.is_lopsided(steps) and not rhythm.waits_its_turn(steps):
-                self._mark(stream, rest, DOUBTFUL)
-            self._stretches.append((stream, turns))
-            usual = median(stream.gaps[turn] for turn in _sample(turns))
-            self._mark_openers(stream, turns, usual)
+            self._mark(stream, whole, OWN_ACCORD)
+            if runs and not feed:
+                feed = self._wordings(stream, _outside(span, runs), 24)
+        else:
+            self._mark(stream, whole, DOUBTFUL if rhythm.is_doubtful(steps) else ANSWER)
+            if steps:
+                turns = chain(range(whole.start, span.start), rest)
+                self._mark_openers(stream, turns, rhythm.pause_between_runs(steps))
+            if rest:
+                self._stretches.append((stream, rest))
         for run in runs:
             self._label(stream, run, feed, depth - 1)
 
-    def _mark(self, stream: _Stream, spans: Sequence[range], cause: int) -> None:
-        for span in filter(None, spans):
-            for message in stream.messages(span[0], span[-1]):
-                self._causes[message] = cause
+    def _mark(self, stream: _Stream, turns: range, cause: int) -> None:
+        for message in stream.posts[stream.starts[turns.start] : stream.starts[turns.stop]]:
+            self._causes[message] = cause
 
-    def _mark_openers(self, stream: _Stream, turns: Sequence[int], usual_gap: float) -> None:
+    def _mark_openers(self, stream: _Stream, turns: Iterable[int], silence: float) -> None:
         """A post out of a long silence answers nothing, as when a job starts."""
-        silence = max(_SILENT_SECONDS, _SILENT_GAPS * usual_gap)
         for turn in turns:
             if stream.gaps[turn] > silence:
                 message = stream.turns[turn]
-                if self._times[message] - self._times[self._before[message]] > silence:
-                    self._mark(stream, [range(turn, turn + 1)], OWN_ACCORD)
+                before = self._before[message]
+                if before < 0 or self._times[message] - self._times[before] > silence:
+                    self._mark(stream, range(turn, turn + 1), OWN_ACCORD)
 
     def _label_follow_ups(self, stream: _Stream, turns: Sequence[int], prompts: Sequence[float]) -> None:
         """Two bots that both answer a feed take turns too, though neither answers the other."""
         sample, early = _sample(turns), 0
+        is_for_people = sum(self._answers_a_person(stream, turn) for turn in sample) > 0.55 * len(sample)
         for turn in sample:
             at = self._times[stream.turns[turn]]
             if 0 < (found := bisect_right(prompts, at)) < len(prompts):
                 early += at - prompts[found - 1] < 0.4 * (prompts[found] - prompts[found - 1])
-        if 4 * early < 3 * len(sample):
+        if 4 * early < 3 * len(sample) and not is_for_people:
             return
         prompt_of = {turn: bisect_right(prompts, self._times[stream.turns[turn]]) for turn in turns}
         if len(turns) > _FOLLOW_UPS * len(set(prompt_of.values())):
@@ -199,14 +199,16 @@ class _Room:
         for turn, prompt in prompt_of.items():
             last, in_a_row = prompt, in_a_row + 1 if prompt == last else 1
             if prompt and in_a_row <= _FOLLOW_UPS and not self._is_own(stream.turns[turn]):
-                self._mark(stream, [range(turn, turn + 1)], FOLLOW_UP)
+                self._mark(stream, range(turn, turn + 1), FOLLOW_UP)
 
     def _answers_a_person(self, stream: _Stream, turn: int) -> bool:
         message = stream.turns[turn]
         return self._times[message] - self._person_at[message] < min(PATIENCE_SECONDS, stream.gaps[turn])
 
     def _step(self, stream: _Stream, turn: int) -> Step:
-        previous = stream.turns[turn - 1]
+        previous, last_part = stream.turns[turn - 1], stream.posts[stream.starts[turn] - 1]
+        if (pause := self._times[stream.turns[turn]] - self._times[last_part]) < PART_SECONDS:
+            return Step(pause, 0.0 if self._before[stream.turns[turn]] > last_part else None)
         answer = self._after[previous]
         is_between = 0 <= answer < stream.turns[turn]
         return Step(stream.gaps[turn], self._times[answer] - self._times[previous] if is_between else None)
@@ -238,18 +240,37 @@ class _Room:
                 gaps = [times[later] - times[earlier] for (earlier, _), (later, _) in pairwise(found)]
                 yield Partner([times[end] - times[post] for post, end in found], gaps)
 
-    def _wordings(self, stream: _Stream, sample: Sequence[int], most: int = 8) -> Iterator[int]:
+    def _wordings(self, stream: _Stream, sample: Sequence[int], most: int) -> list[int]:
         texts = (self._history.texts[stream.turns[turn]] for turn in _sample(sample, most))
-        return (wording_of(phrases_of(text or "")) for text in texts)
+        return [wording_of(phrases_of(text or "")) for text in texts]
 
 
-def _faster_runs(gaps: Sequence[float], offset: int) -> list[range]:
-    mean = fmean(gaps)
-    for share, pattern in _FASTER:
-        is_faster = bytes(map((share * mean).__gt__, gaps))
-        if runs := [range(offset + m.start(), offset + m.end()) for m in pattern.finditer(is_faster)]:
-            return runs
-    return []
+def _reads_like(wordings: Sequence[int], feed: Sequence[int]) -> bool:
+    """Whether most of them share half their phrases with a fifth of the feed's posts."""
+    alike = (
+        sum(2 * (one & post).bit_count() >= max(1, one.bit_count()) for post in feed) for one in wordings
+    )
+    return 4 * sum(5 * count >= len(feed) for count in alike) > 3 * len(wordings)
+
+
+def _faster_runs(
+    gaps: Sequence[float], offset: int, long_run: tuple[float, re.Pattern[bytes]]
+) -> list[range]:
+    """Runs so far under the mean gap, or so long, that a random feed has one about once in 10,000 posts."""
+    mean, (share, pattern) = fmean(gaps), long_run
+    is_faster = bytearray(map((0.25 * mean).__gt__, gaps))
+    for run in pattern.finditer(bytes(map((share * mean).__gt__, gaps))):
+        is_faster[run.start() : run.end()] = run[0]
+    blocks = (sum(gaps[start : start + _BLOCK]) for start in range(0, len(gaps) - _BLOCK + 1, _BLOCK))
+    for run in _RUN_OF_BLOCKS.finditer(bytes(map((0.75 * _BLOCK * mean).__gt__, blocks))):
+        is_faster[_BLOCK * run.start() : _BLOCK * run.end()] = run[0] * _BLOCK
+    runs = (range(offset + run.start(), offset + run.end()) for run in _RUN.finditer(is_faster))
+    return [run for run in runs if len(run) < len(gaps)]
+
+
+def _outside(span: range, runs: Sequence[range]) -> Sequence[int]:
+    edges = [span.start, *(edge for run in runs for edge in (run.start, run.stop)), span.stop]
+    return array("I", chain.from_iterable(map(range, edges[::2], edges[1::2])))
 
 
 def _sample(items: Sequence[ItemT], most: int = _SAMPLE) -> Sequence[ItemT]:

@@ -85,7 +85,7 @@ def _is_wanted(name: str, *other_suffixes: str) -> bool:
 def _sources_in(file: Path, zips: ExitStack) -> list[Source]:
     path, size = PurePosixPath(Path(os.path.abspath(file)).as_posix()), file.stat().st_size
     if file.suffix.lower() != ".zip" and not zipfile.is_zipfile(file):
-        return [Source(path, str(file), size, partial(file.open, "rb"))]
+        return [Source(path, str(file), size, lambda: file.open("rb"))]
     try:
         # Without this, names in a zip that does not say it uses UTF-8 would not match its list of rooms.
         archive = zips.enter_context(zipfile.ZipFile(file, metadata_encoding="utf-8"))

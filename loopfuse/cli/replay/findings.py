@@ -29,21 +29,25 @@ class Broken(NamedTuple):
 class Loop:
     place: Place
     rule: Reason  # the first to stop it
+    start: float
     stopped_at: float
     end: float
     times: array[float] = field(default_factory=lambda: array("d"))  # of its messages, in no order
     bots: Counter[str] = field(default_factory=Counter)  # and their messages
     threads: dict[str | None, None] = field(default_factory=dict)
-    suppressed: int = 0
+    suppressed: Counter[tuple[str, str]] = field(default_factory=Counter)  # by sender and receiver
     saved: int = 0
     could_be_feed: bool = False
+    person_at: float = 0.0  # when a person had last spoken there, at its stop
+    openers: Counter[str] = field(default_factory=Counter)  # how often each bot began it of its own accord
 
     def absorb(self, later: Loop) -> None:
-        self.end = max(self.end, later.end)
+        self.start, self.end = min(self.start, later.start), max(self.end, later.end)
+        self.openers.update(later.openers)
         self.times += later.times
         self.bots.update(later.bots)
         self.threads |= later.threads
-        self.suppressed += later.suppressed
+        self.suppressed.update(later.suppressed)
         self.saved += later.saved
 
 

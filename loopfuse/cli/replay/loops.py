@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
+from collections.abc import Collection
 
-from loopfuse.cli.replay.causes import DOUBTFUL, FOLLOW_UP
+from loopfuse.cli.replay.causes import DOUBTFUL, FOLLOW_UP, OWN_ACCORD
 from loopfuse.cli.replay.findings import Loop
 from loopfuse.cli.replay.history import History
 from loopfuse.core.verdict import Reason
 
-# An exchange is over after this many of its gaps, and at least this long.
-_QUIET_GAPS, _QUIET_SECONDS = 10, 600.0
+# An exchange is over after a silence this long, and of this many times its slowest answer.
+QUIET_SECONDS, _QUIET_GAPS = 600.0, 10
 # Until a person speaks the stop would stand, so a timer that restarts the same bots restarts the same loop.
 _RESTART_SECONDS = 3 * 3600.0
+# A job begins by itself again and again, and ends by itself within a few messages of where it is stopped.
+_JOB_RUNS, _JOB_MESSAGES = 4, 6
 
 
-def quiet_after(gap: float) -> float:
-    return max(_QUIET_SECONDS, _QUIET_GAPS * gap)
+def quiet_after(slowest_answer: float) -> float:
+    return max(QUIET_SECONDS, _QUIET_GAPS * slowest_answer)
 
 
 class Loops:
@@ -27,33 +31,52 @@ class Loops:
         self._all: dict[Loop, None] = {}
         self._of_bot: dict[str, Loop] = {}
 
-    def found(self) -> list[Loop]:
-        return list(self._all)
+    def found(self) -> tuple[list[Loop], Collection[Loop]]:
+        """The loops, and apart from them the runs of jobs."""
+        short = [loop for loop in self._all if loop.saved <= _JOB_MESSAGES * loop.openers.total()]
+        runs: Counter[str] = Counter()
+        for loop in short:
+            runs.update(loop.openers)
+        jobs = dict.fromkeys(loop for loop in short if any(runs[bot] >= _JOB_RUNS for bot in loop.openers))
+        loops, latest = [], dict[frozenset[str], Loop]()
+        for loop in sorted(
+            (loop for loop in self._all if loop not in jobs), key=lambda loop: loop.stopped_at
+        ):
+            earlier = latest.get(bots := frozenset(loop.bots))
+            if earlier and loop.person_at < earlier.end and loop.start - earlier.end <= _RESTART_SECONDS:
+                earlier.absorb(loop)
+            else:
+                latest[bots] = loop
+                loops.append(loop)
+        return loops, jobs
 
-    def is_running(self, sender: str, receiver: str, at: float) -> bool:
-        loop = self._of_bot.get(sender)
-        return loop is not None and receiver in loop.bots and at - loop.end <= _QUIET_SECONDS
+    def partners_of(self, bot: str, at: float) -> Collection[str]:
+        """The bots of the loop that it is in at this time, if any."""
+        loop = self._of_bot.get(bot)
+        return loop.bots if loop is not None and at - loop.end <= QUIET_SECONDS else ()
 
     def suppress(self, message: int, receiver: str, rule: Reason, last_person: int) -> None:
         history = self._history
+        sender = history.senders[message]
         if self._is_member[message]:
-            self._of_bot[history.senders[message]].suppressed += 1
+            self._of_bot[sender].suppressed[sender, receiver] += 1
             return
-        at = history.times[message]
-        loop = Loop(history.place, rule, at, at, suppressed=1)
+        at, chain = history.times[message], self._chain_to(message)
+        first = chain[-1]
+        loop = Loop(history.place, rule, history.times[first], at, at)
+        loop.suppressed[sender, receiver] = 1
         self._all[loop] = None
-        chain = self._chain_to(message)
         loop.could_be_feed = 3 * sum(self._causes[link] == DOUBTFUL for link in chain) > len(chain)
+        loop.person_at = history.times[last_person] if last_person >= 0 else 0.0
+        if self._causes[first] == OWN_ACCORD:
+            loop.openers[history.senders[first]] = 1
         loop.bots[receiver] = 0
         for link in chain:
             self._include(loop, link)
-        start = history.times[chain[-1]]
-        person_at = history.times[last_person] if last_person >= 0 else 0.0
         for bot in list(loop.bots):
-            if (earlier := self._of_bot.get(bot)) is not None and earlier is not loop:
-                is_restart = person_at < earlier.end and loop.bots.keys() <= earlier.bots.keys()
-                if start - earlier.end <= (_RESTART_SECONDS if is_restart else _QUIET_SECONDS):
-                    loop = self._merged(earlier, loop)
+            earlier = self._of_bot.get(bot, loop)
+            if earlier is not loop and history.times[first] - earlier.end <= QUIET_SECONDS:
+                loop = self._merged(earlier, loop)
             self._of_bot[bot] = loop
 
     def save(self, message: int, cause: int) -> None:
@@ -61,7 +84,7 @@ class Loops:
         sender = self._history.senders[message]
         loop = self._of_bot[self._history.senders[cause]]
         if (own := self._of_bot.get(sender)) is not loop:
-            if own is not None and self._history.times[message] - own.end <= _QUIET_SECONDS:
+            if own is not None and self._history.times[message] - own.end <= QUIET_SECONDS:
                 loop = self._merged(own, loop)
             self._of_bot[sender] = loop
         loop.saved += 1
@@ -69,13 +92,13 @@ class Loops:
 
     def _chain_to(self, message: int) -> list[int]:
         """Back from a message to where its exchange began, or to a part that is already known."""
-        times, chain, longest = self._history.times, [message], 0.0
+        times, chain, slowest = self._history.times, [message], 0.0
         while (cause := self._answered[message]) >= 0 and not self._is_member[cause]:
             gap = times[message] - times[cause]
-            if len(chain) > 2 and gap > quiet_after(longest):
+            if len(chain) > 4 and gap > quiet_after(slowest):
                 break
             chain.append(cause)
-            message, longest = cause, max(gap, longest)
+            message, slowest = cause, max(gap, slowest)
         # A feed that set it off is no part of it.
         senders = self._history.senders
         if self._causes[message] >= FOLLOW_UP and senders[message] not in map(

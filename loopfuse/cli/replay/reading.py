@@ -117,7 +117,7 @@ class _Export:
 
     def file(self, path: PurePosixPath) -> File | None:
         source = self._reading.sources.get(path)
-        return source and File(source, self._reading.findings, lambda _: None)
+        return None if source is None else File(source, self._reading.findings, lambda _: None)
 
     def name(self, id: str, name: object) -> None:
         if name and isinstance(name, str):

@@ -83,7 +83,7 @@ def describe_broken(broken: Broken) -> str:
 
 
 def _loop_text(number: int, loop: Loop, findings: Findings) -> Iterator[str]:
-    channel, start = loop.place.channel, min(loop.times)
+    channel, start = loop.place.channel, loop.start
     threads = [thread for thread in loop.threads if thread is not None]
     if len(loop.threads) > 1:
         where = f", over {_count(len(threads), 'thread')}"
@@ -158,11 +158,11 @@ def _loop_json(loop: Loop, findings: Findings) -> dict[str, Any]:
         "threads": sorted(loop.threads, key=lambda thread: thread or ""),
         "bots": _bots(loop),
         "rule": loop.rule,
-        "start": _iso(min(loop.times)),
+        "start": _iso(loop.start),
         "stopped_at": _iso(loop.stopped_at),
         "end": _iso(loop.end),
         "messages": len(loop.times),
-        "suppressed": loop.suppressed,
+        "suppressed": loop.suppressed.total(),
         "saved": loop.saved,
         "could_be_feed": loop.could_be_feed,
         "timeline": {"step_seconds": round(seconds, 3), "messages": counts, "stopped_in_step": stop},
@@ -182,7 +182,8 @@ def _feed_json(feed: Feed, findings: Findings) -> dict[str, Any]:
 
 def _near_json(near: Near, findings: Findings) -> dict[str, Any]:
     fields = near._asdict() | {"at": _iso(near.at)}
-    return _place_json(fields.pop("place"), findings) | fields
+    del fields["place"]
+    return _place_json(near.place, findings) | fields
 
 
 def _place_json(place: Place, findings: Findings) -> dict[str, Any]:
@@ -195,7 +196,7 @@ def _bots(loop: Loop) -> list[str]:
 
 def _timeline(loop: Loop) -> tuple[Sequence[int], float, int]:
     """Its messages in each step, a step's seconds, and the step of the stop."""
-    start, steps = min(loop.times), min(_STEPS, len(loop.times))
+    start, steps = loop.start, min(_STEPS, len(loop.times))
     seconds = (loop.end - start) / steps or 1.0
     counts = [0] * steps
     for at in loop.times:

@@ -13,6 +13,7 @@ from loopfuse.cli.replay.findings import Findings
 from loopfuse.cli.replay.reading import Reading
 from loopfuse.cli.replay.room import RoomReplay
 from loopfuse.core.config import Config
+from loopfuse.core.config.levels import PROTECTION
 
 Progress = Callable[[str, int, int], None]
 """Takes a stage's name, how much of it is done and its total."""
@@ -31,6 +32,9 @@ def replay(
     progress: Progress = lambda stage, done, total: None,
 ) -> None:
     """Fill in `findings`. Raises `ReplayError`, and leaves in them what was found until then."""
+    for warning in config.warnings:
+        if PROTECTION in warning:  # the rest are about admission and responders
+            findings.warn(warning)
     reading = Reading(config, account, {*bots, *filter(None, [guarded])}, findings)
     with ExitStack() as zips:
         sources = [source for export in exports for source in find_sources(export, zips)]

@@ -28,6 +28,8 @@ class Seat:
         self, history: History, bot: str, account: str, guard: Guard, clock: Clock, peaks: Peaks
     ) -> None:
         self.bot = bot
+        self.last_stopped: int | None = None  # the last message of a loop that it suppressed
+        self.turn_stop: Reason | None = None  # the rule, while that is one with no cooldown
         self._history, self._guard, self._clock, self._peaks = history, guard, clock, peaks
         self._account = account
         limits = guard.config.limits(self._facts(0))
@@ -75,8 +77,9 @@ class Seat:
                     self._guard.check(facts)
         self._thread = here
 
-    def release(self, sender: str) -> None:
-        self._guard.release(bot=sender)
+    def release(self) -> None:
+        self._guard.release(bot=self.bot)
+        self.last_stopped = self.turn_stop = None
 
     def _facts(self, message: int) -> Facts:
         history = self._history

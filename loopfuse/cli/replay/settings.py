@@ -9,7 +9,7 @@ from pathlib import Path
 from loopfuse.cli.replay.files import ReplayError
 from loopfuse.cli.replay.findings import Findings
 from loopfuse.core.config import Config
-from loopfuse.core.config.accounts import DEFAULT
+from loopfuse.core.config.accounts import DEFAULT, AccountConfig
 from loopfuse.core.config.document import Table
 from loopfuse.core.config.overlay import read_layers
 from loopfuse.core.facts import Facts
@@ -41,13 +41,15 @@ def _drop_responders(table: Table) -> None:
 class ChannelSettings:
     def __init__(self, config: Config, channel: str, asked_account: str | None, findings: Findings) -> None:
         self._config, self._channel, self._findings = config, channel, findings
-        self._accounts = [account for account in config.accounts() if account.channel == channel]
+        # Not `config.accounts()`, which leaves out a default account that has no credentials.
+        written = config._reading.channels.get(channel)
+        names = config.account_names(channel) if written else (DEFAULT,)
+        self._accounts = [AccountConfig(written, name, config._secrets) for name in names] if written else []
         self._unmatched = {name for account in self._accounts for name in account.named_rooms}
         plugin = installed.get(channel)
         user_id = plugin.channel.user_id if plugin and plugin.channel else lambda configured: None
         self.own_bots = {bot: a.id for a in self._accounts if (bot := user_id(a.configured))}
 
-        names = config.account_names(channel) if channel in config.channels() else (DEFAULT,)
         if asked_account is not None and asked_account not in names:
             known = ", ".join(map(repr, names))
             raise ReplayError(f"--account: channels.{channel} has no account {asked_account!r}, only {known}")

@@ -32,13 +32,25 @@ def take_observe(fields: dict[str, Any]) -> bool:
     return observe
 
 
+def drop_foreign(fields: dict[str, Any]) -> list[str]:
+    """Remove and name the fields that are neither facts nor misspelt ones, as a log may add."""
+    foreign = [name for name in sorted(fields.keys() - _FIELDS) if not _meant(name)]
+    for name in foreign:
+        del fields[name]
+    return foreign
+
+
+def _meant(name: str) -> str | None:
+    return nearest(name, _FIELDS, 0.7)
+
+
 def facts_of(fields: dict[str, Any]) -> Facts:
     try:
         return Facts(**fields)
     except (TypeError, ValueError) as error:
         problem = str(error).removeprefix("Facts.").replace("True or False", "true or false")
     if (unknown := next((name for name in fields if name not in _FIELDS), None)) is not None:
-        meant = nearest(unknown, _FIELDS, 0.7)
+        meant = _meant(unknown)
         fix = f"did you mean {meant}?" if meant else f"the fields are {', '.join(_FIELDS)}"
         problem = f"unknown field {frames.clip(unknown)!r}; {fix}"
     elif missing := [name for name in _REQUIRED if name not in fields]:

@@ -104,7 +104,9 @@ def test_matrix_accounts_are_known_bots_with_their_own_settings(replay, tmp_path
     accounts = {"a": {"userId": "@ping:example.org"}, "b": {"userId": "@pong:example.org", **OFF}}
     config = write_json(tmp_path / "bots.json5", {"channels": {"matrix": {"accounts": accounts}}})
     done = replay(file, "--config", config)
-    assert (done.report["suppressed"], done.err) == (17, "")
+    assert done.report["suppressed"] == 17
+    [warning] = done.report["warnings"]
+    assert "switches every loop rule off" in warning
 
 
 @pytest.mark.parametrize("secret", ["${UNSET_SECRET}", "secret"])
@@ -179,6 +181,7 @@ def test_every_format_replays_with_no_platform_library_and_an_ascii_terminal(tmp
     done = subprocess.run(
         [sys.executable, "-c", code, "replay", tmp_path],
         capture_output=True,
+        check=False,
         text=True,
         env=os.environ | {"PYTHONIOENCODING": "ascii"},
     )
@@ -192,6 +195,7 @@ def test_the_progress_bar_goes_to_a_terminal_and_leaves_the_json_clean(tmp_path)
         [sys.executable, "-m", "loopfuse", "replay", write_facts(POSTS, tmp_path), "--json"],
         stdout=subprocess.PIPE,
         stderr=terminal,
+        check=True,
         env=os.environ | {"TERM": "xterm"},
     )
     shown = os.read(screen, 1 << 16).decode()

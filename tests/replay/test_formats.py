@@ -320,3 +320,32 @@ def test_bots_that_the_facts_put_in_one_account_share_its_pair_window(replay, tm
 def test_a_line_of_facts_gets_the_hooks_advice(replay, tmp_path):
     edit_records(file := write_facts(POSTS, tmp_path), lambda lines: [*lines, lines[0] | {"tread": "t"}])
     assert "line 42: unknown field 'tread'; did you mean thread?" in replay(file).err
+
+
+def test_facts_may_come_as_a_list_and_with_a_logs_own_fields(replay, tmp_path):
+    lines = write_facts(POSTS, tmp_path).read_text("utf-8").splitlines()
+    done = replay(
+        write_json(tmp_path / "list.json", [json.loads(line) | {"level": "info"} for line in lines])
+    )
+    assert figures(done.report) == CLEAN
+    assert done.err.count("'level' is no field of Facts") == 1
+
+
+@pytest.mark.parametrize(
+    ("form", "change", "problem"),
+    [
+        ("slack", {"type": "Message"}, 'record 1: type must be "message"'),
+        ("discord", {"type": "default"}, "unknown type 'default'"),
+        ("discord", {"timestamp": "2027-01-15T08:00:00"}, "with its offset"),
+        ("discord", {"embeds": 5}, "record 1: a field is missing or has the wrong type"),
+        ("element", {"origin_server_ts": int(START)}, "epoch milliseconds"),
+        ("facts", {"timestamp": START * 1000}, "divide milliseconds by 1000"),
+        ("facts", {"timestamp": None}, "line 1: timestamp required"),
+    ],
+)
+def test_a_doubtful_record_is_not_guessed_at(replay, tmp_path, form, change, problem):
+    edit_records(
+        export := WRITERS[form](POSTS, tmp_path), lambda records: [records[0] | change, *records[1:]]
+    )
+    done = replay(export)
+    assert (done.report["messages"], problem in done.err) == (40, True)

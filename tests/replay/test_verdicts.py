@@ -157,6 +157,7 @@ def test_a_bot_that_never_posts_meets_nothing(judge):
     found = judge(record(hard_work.alert_storm, 0, silent=US))
     assert (found["messages"], found["suppressed"], found["loops"]) == (300, 0, [])
     assert "'us' has no post" in found["warnings"][0]
+    assert judge(record(hard_work.alert_storm, 0, silent=US), guarded=US)["suppressed"] == 0
 
 
 def test_a_message_counts_once_however_many_bots_it_reaches(judge):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from loopfuse.sdk import BrokenRecord, ExportFile, ExportReader, Facts, required
 
 # The exporter writes a type that it has no name for as its number.
 _SPEECH = frozenset({"Default", "Reply", "ChatInputCommand", "ContextMenuCommand", *map(str, SPEECH_TYPES)})
+_SYSTEM = re.compile(r"\d+|Call|(?:Channel|Guild|Poll|Recipient|Thread)[A-Za-z]+")
 _DIRECT_MESSAGES = "0"  # in place of a guild's id
 
 
@@ -40,7 +42,9 @@ class ChatExporterJson(ExportReader):
         return True
 
     def _take(self, guild: str | None, room: str, thread: str | None, record: dict[str, Any]) -> None:
-        if required(record, "type", str) not in _SPEECH:
+        if (kind := required(record, "type", str)) not in _SPEECH:
+            if not _SYSTEM.fullmatch(kind):
+                self.export.warn(f"records of the unknown type {kind[:40]!r} were taken for system events")
             self.export.add(None)
             return
         message_id, author = required(record, "id", str), required(record, "author", dict)

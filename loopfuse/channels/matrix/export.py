@@ -8,6 +8,8 @@ from typing import Any
 from loopfuse.channels.matrix.events import EventReader, related_id, section
 from loopfuse.sdk import BrokenRecord, Export, ExportFile, ExportReader, required
 
+_EPOCH_SECONDS = range(10**9, 10**10)  # as milliseconds, these would be in January to April 1970
+
 
 class ElementExport(ExportReader):
     title = "Element JSON export"
@@ -45,7 +47,7 @@ class ElementExport(ExportReader):
             event |= {"event_id": edited, "content": section(content, "m.new_content")}
         facts = self._events.read(event, event.get("room_id") or room, "")
         if facts is not None:
-            if facts.timestamp is None:
+            if facts.timestamp is None or event["origin_server_ts"] in _EPOCH_SECONDS:
                 raise BrokenRecord("origin_server_ts must be a whole number of epoch milliseconds")
             if kind == "m.room.encrypted" or content.get("msgtype") == "m.bad.encrypted":
                 self.export.warn("Element could not decrypt some messages, so they never count as repeats")

@@ -75,7 +75,9 @@ class SlackExport(ExportReader):
                 self._events.learn(bot_id, user)
 
     def _take_message(self, room: str, record: dict[str, Any]) -> None:
-        is_speech = required(record, "type", str) == "message" and record.get("subtype") in SPEECH
+        if record.get("type") != "message":
+            raise BrokenRecord('type must be "message"')
+        is_speech = record.get("subtype") in SPEECH
         if is_speech and not _TS.fullmatch(required(record, "ts", str)):
             raise BrokenRecord("ts must be epoch seconds")
         facts = self._events.read(record, "", conversation=room)

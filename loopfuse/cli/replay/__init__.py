@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loopfuse.cli.replay.files import ReplayError
-from loopfuse.cli.replay.findings import Findings
+from loopfuse.cli.replay.findings import MAX_BROKEN_LISTED, Findings
 from loopfuse.cli.replay.report import as_json, as_text, describe_broken
 from loopfuse.cli.replay.run import Progress, replay
 from loopfuse.cli.replay.settings import read_guard_config
@@ -50,8 +50,12 @@ def replay_command(
         )
     problems = [describe_broken(broken) for broken in findings.broken[:_MOST_BROKEN]]
     if unlisted := findings.broken_count - len(problems):
-        problems.append(f"{unlisted:,} more records are broken; --json lists the first 10,000")
-    for kind, lines in (("warning", (*problems, *findings.warnings)), ("error", errors)):
+        problems.append(f"{unlisted:,} more records are broken; --json lists the first {MAX_BROKEN_LISTED:,}")
+    for kind, lines in (
+        ("warning", findings.warnings),
+        ("error" if errors else "warning", problems),
+        ("error", errors),
+    ):
         for line in lines:
             print(f"{kind}: {visible(line)}", file=sys.stderr)
     return 1 if errors else 0

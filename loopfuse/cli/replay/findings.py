@@ -10,7 +10,7 @@ from typing import NamedTuple
 from loopfuse.core.verdict import Reason
 
 MAX_BROKEN_LISTED = 10_000
-MAX_NAME_CHARACTERS = 80
+_MAX_WARNINGS, _MAX_NAME_CHARACTERS = 100, 80
 
 
 class Place(NamedTuple):
@@ -99,9 +99,10 @@ class Findings:
             self.broken.append(broken)
 
     def warn(self, problem: str) -> None:
-        self.warnings[problem] = None
+        if len(self.warnings) < _MAX_WARNINGS:
+            self.warnings[problem] = None
 
     def label(self, channel: str, id: str) -> str:
         """A name is anyone's to take, so the id goes with it."""
         name = self.names.get((channel, id), id)
-        return id if name == id else f"{name[:MAX_NAME_CHARACTERS]} ({id})"
+        return id if name == id else f"{name[:_MAX_NAME_CHARACTERS]} ({id})"

@@ -6,7 +6,7 @@ from array import array
 from collections import Counter
 from collections.abc import Collection
 
-from loopfuse.cli.replay.causes import DOUBTFUL, FOLLOW_UP, OWN_ACCORD
+from loopfuse.cli.replay.causes import DOUBTFUL, OWN_ACCORD
 from loopfuse.cli.replay.findings import Loop
 from loopfuse.cli.replay.history import History
 from loopfuse.core.verdict import Reason
@@ -99,12 +99,12 @@ class Loops:
                 break
             chain.append(cause)
             message, slowest = cause, max(gap, slowest)
-        # A feed that set it off is no part of it.
+        # A feed that set it off is no part of it, nor is the answer to that feed.
         senders = self._history.senders
-        if self._causes[message] >= FOLLOW_UP and senders[message] not in map(
-            senders.__getitem__, chain[:-1]
-        ):
-            del chain[max(1, len(chain) - 1) :]
+        posts = Counter(map(senders.__getitem__, chain))
+        for _ in range(min(2, len(chain) - 1)):
+            if posts[senders[chain[-1]]] == 1:
+                chain.pop()
         return chain
 
     def _include(self, loop: Loop, message: int) -> None:

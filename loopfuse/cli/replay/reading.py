@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import PurePosixPath
+from typing import Any
 
 from loopfuse.cli.replay.export_file import File
 from loopfuse.cli.replay.files import LINE_SUFFIXES, ReplayError, Source
@@ -13,7 +14,8 @@ from loopfuse.cli.replay.history import History
 from loopfuse.cli.replay.settings import ChannelSettings
 from loopfuse.core.config import Config
 from loopfuse.core.facts import Facts
-from loopfuse.gateway.json_facts import facts_of, read_fields, take_observe
+from loopfuse.gateway.frames import clip
+from loopfuse.gateway.json_facts import drop_foreign, facts_of, read_fields, take_observe
 from loopfuse.sdk import BrokenRecord, ExportReader
 from loopfuse.sdk.discovery import installed
 
@@ -81,7 +83,8 @@ class Reading:
 
     def _read_file(self, file: File) -> str | None:
         """The file's format, if it has a known one."""
-        if file.path.suffix.lower() not in LINE_SUFFIXES:
+        is_lines = file.path.suffix.lower() in LINE_SUFFIXES
+        if not is_lines:
             for reader in self._readers:
                 try:
                     if not reader.read(file):
@@ -91,14 +94,19 @@ class Reading:
                 # The next file is most likely of the same format.
                 self._readers.sort(key=lambda other: other is not reader)
                 return reader.title
-            if not any(map(_FACT_LINE.match, file.first_lines())) or isinstance(file.preview(), list):
+        match file.preview():
+            case [{"sender": _, "conversation": _}, *_]:
+                file.each(self._take_fields)
+            case _ if is_lines or any(map(_FACT_LINE.match, file.first_lines())):
+                file.each_line(lambda line: self._take_fields(read_fields(line)))
+            case _:
                 return None
-        file.each_line(self._take_line)
         return _FACT_LINES
 
-    def _take_line(self, line: str) -> None:
-        fields = read_fields(line)
+    def _take_fields(self, fields: dict[str, Any]) -> None:
         is_overheard = take_observe(fields)
+        for name in drop_foreign(fields):
+            self.findings.warn(f"{clip(name)!r} is no field of Facts, so it was ignored")
         facts = facts_of(fields)
         receiver = facts.receiver
         facts.sender_is_bot |= facts.sender == receiver

@@ -58,6 +58,8 @@ def as_text(findings: Findings) -> Iterator[str]:
         f"{', '.join(findings.formats)}: {_count(findings.messages, 'message')} in "
         f"{_count(findings.conversations, 'conversation')} with {_count(len(findings.bots), 'bot')}{span}."
     )
+    if others := [f"{kind} {count:,}" for kind, count in sorted(findings.other_records.items()) if count]:
+        yield from paragraph(f"Records that are no message of their own: {', '.join(others)}.")
     if findings.broken_count:
         yield from paragraph(f"Broken records or files that were left out: {findings.broken_count:,}.")
     saved = sum(loop.saved for loop in findings.loops)

@@ -59,7 +59,8 @@ def replay(
     findings.start = min((room.times[0] for room, _, _ in rooms if room.times), default=None)
     findings.end = max((room.times[-1] for room, _, _ in rooms if room.times), default=None)
     _warn_of_missing_bots(findings, senders, bots)
-    guarded = guarded and _find_bot(findings, guarded)
+    if guarded is not None and not any(guarded in room.accounts for room, _, _ in rooms):
+        guarded = _find_bot(findings, guarded)
 
     done = 0
     while rooms:

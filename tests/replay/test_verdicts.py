@@ -134,6 +134,12 @@ def test_a_short_loop_is_found_in_months_of_a_feed_by_the_same_bots(judge):
     assert [feed["sender"] for feed in found["feeds"]] == ["monitor"]
 
 
+def test_a_loop_that_keeps_coming_back_in_the_same_words_is_no_feed(judge):
+    days = [1, 2, 7, 8, 20, 21, 23, 50, 90]
+    found = judge(said(*(thanks(30, start=86_400 * day) for day in days)))
+    assert ([loop["saved"] > 15 for loop in found["loops"]], found["feeds"]) == ([True] * len(days), [])
+
+
 def test_two_bots_that_both_answer_a_feed_are_in_no_loop(judge):
     assert judge(said(alerts(range(0, 18_000, 60), ("triage", "pager"))))["loops"] == []
 

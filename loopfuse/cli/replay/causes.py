@@ -149,7 +149,7 @@ class _Room:
         else:
             partners = self._partners(stream, sample)
             is_own = rhythm.keeps_its_pace(steps) or rhythm.is_scheduled(steps, gaps, partners)
-        if feed and not is_own and not rhythm.waits_its_turn(steps):
+        if feed and not is_own and rhythm.could_be_a_burst(steps):
             # A burst of alerts is too short to show a rhythm, but it reads like the rest of its feed.
             is_own = _reads_like(self._wordings(stream, rest, 8), feed)
 
@@ -157,8 +157,9 @@ class _Room:
         whole = range(0 if span.start == 1 else span.start, span.stop)
         if is_own:
             self._mark(stream, whole, OWN_ACCORD)
-            if runs and not feed:
-                feed = self._wordings(stream, _outside(span, runs), 24)
+            # Where nearly every post opens a run, as in a loop that keeps coming back, there is no feed.
+            if runs and not feed and len(rest := _outside(span, runs)) >= 2 * len(runs):
+                feed = self._wordings(stream, rest, 24)
         else:
             self._mark(stream, whole, DOUBTFUL if rhythm.is_doubtful(steps) else ANSWER)
             if steps:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from loopfuse.core.rules.habits import PART_SECONDS, SLOWEST_ANSWER_SECONDS
 from loopfuse.core.rules.trust import PATIENCE_SECONDS
 
-_FEWEST_GAPS, _GRID_GAPS = 4, 200
+_FEWEST_GAPS, _LONGEST_BURST, _GRID_GAPS = 4, 40, 200
 _STEADY_SHARE, _CLOCKWORK_SHARE = 0.25, 0.02  # how far gaps spread, as a share of the usual one
 _JITTER_SECONDS = 0.005
 # A feed is answered in a small part of its period, where the two halves of a loop are more alike.
@@ -119,6 +119,14 @@ def waits_its_turn(steps: Sequence[Step]) -> bool:
     before = sum(step.answer is None for step in steps)
     after = sum(answer is not None and gap < 2 * answer - PART_SECONDS for gap, answer in steps)
     return after >= 6 + 4 * before
+
+
+def could_be_a_burst(steps: Sequence[Step]) -> bool:
+    """Whether a feed's faster run might be more of the feed, and not two bots taking turns."""
+    if waits_its_turn(steps):
+        return False
+    overtakes = 10 * sum(step.answer is None for step in steps) >= len(steps)
+    return overtakes or (len(steps) <= _LONGEST_BURST and _is_lopsided(steps, 2))
 
 
 def is_multiplying(gaps: Sequence[float]) -> bool:

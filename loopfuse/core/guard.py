@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import heapq
+import contextlib
 import inspect
 import logging
 import threading
 import time
 import weakref
-from collections.abc import Callable, ItemsView, Iterator
+from collections.abc import Callable, ItemsView, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar, overload
@@ -17,9 +17,9 @@ from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.policy import Limits
 from loopfuse.core.rules.pair import ALLOWED, PairKey
-from loopfuse.core.shared import Tentative, open_store
+from loopfuse.core.shared import Tentative, Unreachable, open_store
 from loopfuse.core.state import UNTRACKED, Key, Record, State, room_key
-from loopfuse.core.status import Exchange, Selection, Status, StopId, exchanges_of
+from loopfuse.core.status import Exchange, Selection, Status, StopId, StoreState, exchanges_of, summarise
 from loopfuse.core.trip_log import log_trip
 from loopfuse.core.verdict import Reason, Trip, Verdict
 
@@ -38,6 +38,7 @@ _EXEMPT = Verdict(True, Reason.EXEMPT)
 _DISABLED = Verdict(True, Reason.DISABLED)
 _FAULT = Verdict(True, Reason.GUARD_FAULT)
 
+T = TypeVar("T")
 CallbackT = TypeVar("CallbackT", bound=Callable[[Trip], object])
 
 
@@ -132,15 +133,11 @@ class Guard:
 
     def status(self, *, most: int = 200) -> Status:
         """Every stopped exchange, and the `most` running ones that are nearest to a limit."""
-        records, is_everyones = self._records()
-        exchanges = [exchange for _, exchange in self._exchanges(records)]
-        running = (exchange for exchange in exchanges if not exchange.stopped)
-        return Status(
-            stopped=tuple(exchange for exchange in exchanges if exchange.stopped),
-            running=tuple(heapq.nlargest(most, running, key=lambda e: e.used / e.limit)),
-            tracked=len(records),
-            store="shared" if is_everyones else "unreachable" if self._store else "memory",
-        )
+        return replace(self._read(partial(summarise, most)), store=self.store_state)
+
+    @property
+    def store_state(self) -> StoreState:
+        return "memory" if self._store is None else "unreachable" if self._store.is_alone else "shared"
 
     def sizes(self) -> dict[str, int]:
         """Entries in each of this process's tables. Unlike `status`, it costs nothing."""
@@ -157,7 +154,9 @@ class Guard:
     ) -> int:
         """Lift the stops that match every argument given, and return how many. They start afresh."""
         selection = Selection(channel, account, conversation, thread, bot)
-        keys = {key for key, exchange in self._exchanges(self._records()[0]) if selection.covers(exchange)}
+        keys = self._read(
+            lambda records: {key for key, found in records if any(map(selection.covers, found))}
+        )
         return self._release(keys, selection)
 
     def release_one(self, stop: Exchange | Trip | StopId) -> bool:
@@ -173,7 +172,9 @@ class Guard:
                 if self._store is None:
                     lifted += release()
                 else:
-                    changes.append(self._store.add((key,), release, is_awaited=True, outlasts_outage=True))
+                    changes.append(
+                        self._store.add((key,), release, is_awaited=True, subject=(key, selection))
+                    )
         return lifted + sum(change.wait() for change in changes)
 
     def close(self) -> None:
@@ -210,27 +211,32 @@ class Guard:
             if self._store is None or not limits.has_turn_rules:
                 hear(facts, *more)
             else:
-                is_person = hear == self._state.hear_person
-                self._store.add((room_key(facts),), partial(hear, facts, *more), outlasts_outage=is_person)
+                key, subject = room_key(facts), None
+                if hear == self._state.hear_person and not facts.is_edit:
+                    subject = key, facts.thread
+                    # Dated, so that after an outage it cannot lift a stop that began long after it.
+                    facts = facts if facts.timestamp else replace(facts, timestamp=self.clock())
+                self._store.add((key,), partial(hear, facts, *more), subject=subject)
 
-    def _records(self) -> tuple[dict[Key, Record], bool]:
-        """All records, and whether they are every process's."""
-        if self._store is not None and (shared := self._store.records()) is not None:
-            return shared, True
+    def _read(self, use: Callable[[Iterator[tuple[Key, list[Exchange]]]], T]) -> T:
+        """Call `use` with every process's exchanges, or this one's if the store is out of reach."""
+        if self._store is not None:
+            with contextlib.suppress(Unreachable):
+                return use(self._exchanges(self._store.records()))
         records: dict[Key, Record] = {}
         parts: list[ItemsView[Key, Record]] = [*self._state.pairs.parts(), *self._state.rooms.parts()]
         for part in parts:
             with self._lock:
                 records.update(part)
-        return records, False
+        return use(self._exchanges(records.items()))
 
-    def _exchanges(self, records: dict[Key, Record]) -> Iterator[tuple[Key, Exchange]]:
+    def _exchanges(self, records: Iterable[tuple[Key, Record]]) -> Iterator[tuple[Key, list[Exchange]]]:
         now = self.clock()
         # One record at a time, so that messages do not wait for the whole listing.
-        for key, record in records.items():
+        for key, record in records:
             with self._lock:
-                found = [(key, exchange) for exchange, _ in exchanges_of(key, record, now)]
-            yield from found
+                found = [exchange for exchange, _ in exchanges_of(key, record, now)]
+            yield key, found
 
     def _announce(self, facts: Facts, verdict: Verdict, limits: Limits, now: float) -> None:
         trip = Trip(

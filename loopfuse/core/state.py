@@ -90,6 +90,18 @@ class State:
         if table.add(key, record, now) and record.held_until > now:
             table.hold(key, now)
 
+    def keep_stops(self, key: Key, ours: Any, now: float) -> None:
+        """Carry the stops in `ours` over to the record that has taken its place, if one has."""
+        table = self.table(key)
+        if ours is None or ours.held_until <= now or (record := table.get(key)) is ours:
+            return
+        if record is None:
+            self.adopt(key, ours, now)
+        else:
+            record.take_stops(ours)
+            record.expires = max(record.expires, ours.expires)
+            table.hold(key, now)
+
     def _judge_again(self, facts: Facts, verdict: Verdict, limits: Limits) -> Verdict:
         """A copy or an edit keeps its message's verdict. A copy may have a new text too."""
         self.hear_bot(facts)

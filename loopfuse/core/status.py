@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self
@@ -13,6 +14,8 @@ from loopfuse.core.rules.room import OPENINGS, Room, RoomKey
 from loopfuse.core.rules.speaker import limit_of
 from loopfuse.core.verdict import Reason, Trip
 from loopfuse.core.window import count
+
+StoreState = Literal["memory", "shared", "unreachable"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,7 @@ class Status:
     stopped: tuple[Exchange, ...]
     running: tuple[Exchange, ...]  # nearest to a limit first
     tracked: int  # records
-    store: Literal["memory", "shared", "unreachable"] = "memory"  # unless shared, all this is one process's
+    store: StoreState = "memory"  # unless shared, all this is one process's
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +111,23 @@ class StopId(NamedTuple):
 
 
 Releasable = tuple[Exchange, Callable[[], None]]
+
+
+def summarise(most: int, records: Iterable[tuple[object, list[Exchange]]]) -> Status:
+    """It keeps only what it returns, because there may be very many records."""
+    stopped: list[Exchange] = []
+    tracked = 0
+
+    def running() -> Iterator[Exchange]:
+        nonlocal tracked
+        for _, exchanges in records:
+            tracked += 1
+            stopped.extend(exchange for exchange in exchanges if exchange.stopped)
+            yield from (exchange for exchange in exchanges if not exchange.stopped)
+
+    # One more, because asked for none it would read nothing.
+    nearest = heapq.nlargest(most + 1, running(), key=lambda exchange: exchange.used / exchange.limit)
+    return Status(tuple(stopped), tuple(nearest[:most]), tracked)
 
 
 def exchanges_of(key: Any, record: Pair | Room, now: float) -> Iterator[Releasable]:

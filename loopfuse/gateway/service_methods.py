@@ -98,6 +98,10 @@ class ServiceMethods:
             raise RpcError("name a channel, account, conversation, thread or bot, or set all: true")
         released = await asyncio.to_thread(self._service.guard.release, **selection)
         log.info("%s released %d stop(s)", caller, released)
+        # Other processes' stops cannot be seen then, so nothing found does not mean that there are none.
+        if not released and self._service.guard.store_state == "unreachable":
+            message = "this process has no such stop, and the store is unreachable; try again when it is back"
+            raise RpcError(message, "UNAVAILABLE", retryable=True)
         return {"ok": True, "released": released}
 
     async def restart(self, params: RestartParams, caller: Caller) -> dict[str, Any]:

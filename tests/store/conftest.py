@@ -19,7 +19,8 @@ def clock():
 @pytest.fixture
 def process(server, clock, monkeypatch):
     """Makes guards that have nothing in common but the server, as those of two processes have."""
-    monkeypatch.setattr("loopfuse.core.shared.store.RETRY_SECONDS", 0.02)
+    monkeypatch.setattr("loopfuse.core.shared.outage.RETRY_SECONDS", 0.02)
+    monkeypatch.setattr("loopfuse.core.shared.store.REVIEW_SECONDS", 0.05)
     guards = []
 
     def process(url=server.url, **limits):

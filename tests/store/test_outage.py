@@ -11,6 +11,7 @@ from loopfuse import Dispatcher, Reason
 from loopfuse.sdk.account import SupervisedAccount
 from tests.store.test_sharing import talk_through
 from tests.support.dispatching import OPEN
+from tests.support.gateway import gateway_config, running_gateway
 from tests.support.messages import bot, person
 from tests.support.running import wait_until
 from tests.support.stores import redis_server
@@ -57,14 +58,13 @@ def test_a_server_that_comes_back_empty_is_told_of_earlier_stops(process, server
 
 
 def test_a_stop_made_alone_is_not_undone_by_what_others_wrote_meanwhile(process, server):
-    server.client.acl_setuser("cut", enabled=True, passwords=["+pw"], keys=["*"], categories=["+@all"])
-    cut_off, other = process(f"redis://cut:pw@127.0.0.1:{server.port}"), process()
-    cut_off.check(bot())
-    server.client.execute_command("ACL SETUSER", "cut", "-eval")
-    assert not all(cut_off.check(bot()) for _ in range(21))
+    (guard, switch), other = cut_off(process, server), process()
+    guard.check(bot())
+    switch("-")
+    assert not all(guard.check(bot()) for _ in range(21))
     assert other.check(bot()).allowed
-    server.client.execute_command("ACL SETUSER", "cut", "+eval")
-    resumed(cut_off)
+    switch("+")
+    resumed(guard)
     assert not other.check(bot()).allowed
 
 
@@ -148,3 +148,104 @@ async def test_a_person_behind_a_bot_on_one_connection_is_answered_first_when_th
     assert (await answered.get()).sender == "A"
     await dispatcher.close()
     dispatcher.guard.close()
+
+
+@pytest.mark.parametrize("lose", [lambda s: (s.kill(), s.start()), lambda s: s.client.flushall()])
+def test_an_idle_process_writes_back_a_stop_that_the_server_lost(process, server, clock, lose):
+    idle = talk_through(process(), clock)
+    idle.loop("Thank you.")
+    lose(server)
+    operator = process()
+    wait_until(lambda: operator.status().stopped, "the stop to come back")
+    assert operator.release() == 1
+
+
+def test_a_stop_that_was_lifted_elsewhere_does_not_come_back_in_an_outage(process, server, clock):
+    stale = talk_through(process(), clock)
+    stale.loop("Thank you.")
+    process().check(person())
+    (room,) = stale.guard._state.rooms.items()
+    wait_until(lambda: not stale.guard._state.rooms.get(room[0]).held_until, "it to hear of that")
+    server.kill()
+    assert stale.hear("Thank you.").allowed
+
+
+def cut_off(process, server):
+    """A guard, and a function that takes the server away from it alone, or gives it back."""
+    server.client.acl_setuser("cut", enabled=True, passwords=["+pw"], keys=["*"], categories=["+@all"])
+    guard = process(f"redis://cut:pw@127.0.0.1:{server.port}")
+    return guard, lambda sign: server.client.execute_command("ACL SETUSER", "cut", f"{sign}eval")
+
+
+def test_a_stop_made_alone_joins_the_others_in_its_room(process, server, clock):
+    guard, switch = cut_off(process, server)
+    alone, other = talk_through(guard, clock), talk_through(process(), clock)
+    other.person(thread="theirs")
+    other.loop("Thank you.", "B", thread="theirs")
+    switch("-")
+    alone.loop("Noted.")
+    switch("+")
+    resumed(guard)
+    assert {(e.bots[0], e.thread) for e in other.guard.status().stopped} == {("A", None), ("B", "theirs")}
+
+
+def test_chatter_in_an_outage_pushes_out_no_lift_and_lifts_no_later_stop(process, server, clock):
+    (guard, switch), other = cut_off(process, server), talk_through(process(), clock)
+    other.loop("Thank you.", "A")
+    switch("-")
+    guard.check(bot(conversation="elsewhere"))
+    guard.check(person())
+    for _ in range(11_000):
+        guard.check(person(conversation="elsewhere"))
+    clock.advance(600)
+    other.loop("Noted.", "B")
+    switch("+")
+    resumed(guard)
+    assert [e.bots[0] for e in other.guard.status().stopped] == ["B"]
+
+
+def test_a_fault_that_keeps_coming_back_is_one_outage(process, server, caplog):
+    guard = process()
+    for _ in range(3):
+        server.client.config_set("maxmemory", 1)
+        guard.check(bot())
+        server.client.config_set("maxmemory", 0)
+        resumed(guard)
+    assert len(warnings(caplog)) == 1
+
+
+def test_a_pause_of_the_process_is_no_outage(process, server, caplog):
+    guard = process()
+    server.stall()
+    waiting = guard.check(bot(), wait=False)
+    wait_until(lambda: guard._store._journal._sent, "the round trip to begin")
+    guard._store._worker.call(lambda: (time.sleep(0.3), server.carry_on()))
+    assert waiting.wait().allowed
+    assert not warnings(caplog)
+
+
+async def test_a_cancelled_check_still_tells_of_its_trip(process, server):
+    guard, trips = process(maxEventsPerWindow=1), asyncio.Queue()
+    guard.on_trip(trips.put_nowait)
+    guard.check(bot())
+    server.stall()
+    checking = asyncio.create_task(guard.acheck(bot()))
+    await asyncio.sleep(0)
+    checking.cancel()
+    assert (await trips.get()).reason is Reason.PAIR_WINDOW
+
+
+def test_closing_does_not_hang_a_thread_that_was_interrupted_in_the_guard(process, monkeypatch):
+    monkeypatch.setattr("loopfuse.core.shared.store._CLOSE_SECONDS", 0.05)
+    guard = process()
+    with guard._lock:
+        guard.close()
+    assert guard.check(bot()).allowed
+
+
+async def test_release_does_not_say_that_nothing_matches_while_it_cannot_see(tmp_path):
+    config = gateway_config(store={"url": f"redis://127.0.0.1:{free_port()}"})
+    async with running_gateway(tmp_path, config) as gateway:
+        client = await gateway.login()
+        error = (await client.call("guard.release", {"all": True}))["error"]
+    assert (error["code"], error["retryable"]) == ("UNAVAILABLE", True)

@@ -139,12 +139,11 @@ def test_the_arena_scores_the_same_when_two_processes_take_turns(server, scenari
 
 def test_an_uncontended_decision_is_one_command(process, server):
     guard = process()
-    guard.status()
     server.client.config_resetstat()
     for n in range(10):
         guard.check(bot(id=str(n), text="Hello"))
     sent = {name: stat["calls"] for name, stat in server.client.info("commandstats").items()}
-    inside_the_script = {"cmdstat_getrange": 20, "cmdstat_pttl": 20, "cmdstat_set": 20}
+    inside_the_script = {"cmdstat_get": 10, "cmdstat_getrange": 20, "cmdstat_pttl": 20, "cmdstat_set": 20}
     assert sent == {"cmdstat_eval": 10, "cmdstat_config|resetstat": 1, **inside_the_script}
 
 
@@ -204,6 +203,29 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
         Guard({"store": {"url": "redis://127.0.0.1:1"}})
 
 
+@pytest.mark.parametrize(
+    ("url", "advice"),
+    [
+        ("redis://u:12#ter2@127.0.0.1", "%23"),
+        ("redis://u:12/ter2@127.0.0.1", "%2F"),
+        ("redis://127.0.0.1/ter2", "such as /0"),
+        ("rediss://127.0.0.1?ssl_ca_cert=ter2", "ssl_ca_certs"),
+    ],
+)
+def test_a_mistaken_address_is_refused_without_being_quoted(url, advice):
+    with pytest.raises(ConfigError, match=advice) as refusal:
+        Guard({"store": {"url": url}})
+    assert "ter2" not in str(refusal.value)
+
+
+def test_the_documented_permissions_are_enough(process, server, clock):
+    commands = "+del +eval +get +getrange +mget +pttl +set +scan +select"
+    server.client.execute_command("ACL SETUSER", *f"few on >pw ~loopfuse:* {commands}".split())
+    talk = talk_through(process(f"redis://few:pw@127.0.0.1:{server.port}/3"), clock)
+    talk.loop("Thank you.")
+    assert (talk.guard.release(), talk.guard.status().store) == (1, "shared")
+
+
 def test_a_valkey_address_with_a_password(process):
     with redis_server("--requirepass", "s3/cret") as locked:
         guard = process(f"valkey://:s3%2Fcret@127.0.0.1:{locked.port}/2")
@@ -244,6 +266,17 @@ def test_a_cluster_of_three(process):
         assert all(node.client.dbsize() for node in nodes)
         assert len(guards[0].status().stopped) == guards[1].release() == 20
         assert guards[2].check(bot(conversation="{0}")).allowed
+
+        # The node in the first guard's address fails, and its slots move.
+        nodes[0].kill()
+        new_owner = nodes[1].client.execute_command("CLUSTER MYID")
+        for node in nodes[1:]:
+            with node.client.pipeline(transaction=False) as moves:
+                for slot in range(5001):
+                    moves.execute_command("CLUSTER SETSLOT", slot, "NODE", new_owner)
+                moves.execute()
+        assert all(guards[0].check(bot(conversation=f"new{n}")) for n in range(20))
+        wait_until(lambda: guards[0].status().store == "shared", "sharing to resume")
 
 
 def test_people_cost_the_server_nothing_while_the_turn_rules_are_off(process, server):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
@@ -20,9 +22,23 @@ def _text_or_reference(value: Any) -> Any:
     return value
 
 
+_STORE_OPTIONS = frozenset(
+    {"client_name", "db", "password", "username"}
+    | {f"ssl_{name}" for name in ("ca_certs", "cert_reqs", "certfile", "check_hostname", "keyfile")}
+)
+
+
 def _store_url(url: SecretStr) -> SecretStr:
     if not is_url(url.get_secret_value(), "redis", "rediss", "valkey", "valkeys"):
         raise ValueError("must be a redis://, rediss:// or valkey:// address")
+    parts = urlsplit(url.get_secret_value())
+    # Otherwise the start of such a password would be taken for the host's port, and logged.
+    if parts.fragment or "@" in parts.path + parts.query:
+        raise ValueError("must have any / ? or # in its password written as %2F, %3F or %23")
+    if not re.fullmatch(r"/?|/[0-9]+/?", parts.path):
+        raise ValueError("must end with the host, or with a database's number such as /0")
+    if not _STORE_OPTIONS.issuperset(parse_qs(parts.query, keep_blank_values=True)):
+        raise ValueError(f"takes only these options after its ?: {', '.join(sorted(_STORE_OPTIONS))}")
     return url
 
 

@@ -92,6 +92,14 @@ class Pair:
                 self.refused = {}
             self.refused[mark] = replace(verdict, tripped=False) if verdict.tripped else verdict
 
+    def take_stops(self, other: Pair) -> None:
+        if other.held_until > self.held_until:
+            self.times, self.cooldown_ends, self.held_until = (
+                new_window(),
+                other.cooldown_ends,
+                other.held_until,
+            )
+
     def release(self) -> None:
         self.times = new_window()
         self.cooldown_ends = self.held_until = 0.0

@@ -213,6 +213,15 @@ class Room:
         thread.stale = 0
         self.update_hold()
 
+    def take_stops(self, other: Room) -> None:
+        """Take over its stops, except those that have been lifted here."""
+        for name, theirs in other.threads.items():
+            for sender, stopped in theirs.speakers.items():
+                known = self.threads[name].speakers.get(sender) if name in self.threads else None
+                if stopped.stop and not (known and (known.stop or known.stopped_at >= stopped.stopped_at)):
+                    self._thread(name).speakers[sender] = stopped
+        self.update_hold()
+
     def update_hold(self) -> None:
         stops = (
             s.arrived or 0.0 for t in self.threads.values() for s in t.speakers.values() if s.stop is not None

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from loopfuse.core.shared.store import Store
 
 
+class Unreachable(Exception):
+    """The server cannot be read now."""
+
+
 class Tentative(NamedTuple):
     """A verdict that the store has yet to confirm, and what to do once it has."""
 
@@ -26,7 +30,12 @@ class Tentative(NamedTuple):
         return self.conclude(self.change.wait())
 
     async def settled(self) -> Verdict:
-        return self.conclude(await self.change.settled())
+        try:
+            verdict = await self.change.settled()
+        except BaseException:  # cancelled, but a trip must still be told of
+            self.change.then(self.conclude)
+            raise
+        return self.conclude(verdict)
 
 
 def open_store(url: str, state: State, lock: threading.Lock, clock: Callable[[], float]) -> Store:

@@ -6,13 +6,16 @@ import asyncio
 import contextlib
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from loopfuse.core.state import Key
+from loopfuse.core.verdict import Reason, Verdict
 
 ResultT = TypeVar("ResultT")
+
+UNCHANGED = object()  # the result of a call that only brings a record up to date
 
 
 @dataclass(slots=True, eq=False)
@@ -21,9 +24,16 @@ class Change(Generic[ResultT]):
     redo: Callable[[], ResultT]
     result: ResultT  # may change until it is settled
     lock: threading.Lock  # held to settle it
-    outlasts_outage: bool = False  # worth doing again on the shared records, however late
+    subject: Hashable = None  # if set, it is worth doing again on the shared records after an outage
     is_settled: bool = False
     waiters: list[asyncio.Future[None] | Callable[[], object]] = field(default_factory=list)
+
+    @property
+    def can_go_unwritten(self) -> bool:
+        """Whether other processes lose nothing that matters if they never hear of it."""
+        if isinstance(verdict := self.result, Verdict):
+            return verdict.reason is Reason.PAIR_WINDOW and not verdict.tripped
+        return self.result is UNCHANGED
 
     def wait(self) -> ResultT:
         latch = threading.Lock()
@@ -39,8 +49,18 @@ class Change(Generic[ResultT]):
         return self.result
 
     def then(self, use: Callable[[ResultT], object]) -> None:
-        # Not in the store's own thread, which must stay free for whatever `use` asks of the guard.
-        if not self._enlist(lambda: asyncio.get_running_loop().run_in_executor(None, use, self.result)):
+        """Call `use` once it is settled: in the caller's event loop if there is one, else in a thread."""
+        try:
+            future = asyncio.get_running_loop().create_future()
+        except RuntimeError:
+            # Not in the store's own thread, which must stay free for whatever `use` asks of the guard.
+            is_pending = self._enlist(
+                lambda: asyncio.get_running_loop().run_in_executor(None, use, self.result)
+            )
+        else:
+            future.add_done_callback(lambda _: use(self.result))
+            is_pending = self._enlist(future)
+        if not is_pending:
             use(self.result)
 
     def _enlist(self, waiter: asyncio.Future[None] | Callable[[], object]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from loopfuse.core.shared.change import Change
 from loopfuse.core.shared.records import STAMP_BYTES, Encoder, decode
-from loopfuse.core.shared.server import ANY_STAMP, Conflict, Write
+from loopfuse.core.shared.server import Conflict, Group, Write
 from loopfuse.core.state import Key, Record, State
 
 _SHORTEST_LIFETIME_SECONDS, _LONGEST_LIFETIME_SECONDS = 1.0, 1e9  # the server refuses some beyond these
@@ -23,6 +23,7 @@ class Batch:
     """The changes to one conversation that are committed together."""
 
     changes: list[Change[Any]]
+    has_conflicted: bool = False
     seen: dict[Key, bytes] = field(default_factory=dict)  # stamps from the last conflict
     sent: dict[Key, Record | None] = field(default_factory=dict)
 
@@ -34,10 +35,10 @@ class Batch:
 class Journal:
     """Not thread-safe: the store calls it under the guard's lock."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, encoder: Encoder) -> None:
         self.size = 0
         self._state = state
-        self._encoder = Encoder()
+        self._encoder = encoder
         self._unsent: dict[Key, Batch] = {}
         self._sent: dict[Key, Batch] = {}
 
@@ -50,9 +51,8 @@ class Journal:
             batch.changes.append(change)
 
     def changes(self) -> list[Change[Any]]:
-        return [
-            change for batch in (*self._sent.values(), *self._unsent.values()) for change in batch.changes
-        ]
+        batches = *self._sent.values(), *self._unsent.values()
+        return [change for batch in batches for change in batch.changes]
 
     def clear(self) -> None:
         self._sent, self._unsent, self.size = {}, {}, 0
@@ -61,40 +61,47 @@ class Journal:
         """The conversations that have waited longest."""
         return list(islice(self._unsent, most))
 
-    def send(self, conversation: Key, stamp: bytes, now: float) -> list[Write]:
+    def send(self, conversation: Key, stamp: bytes, now: float) -> Group:
         batch = self._sent[conversation] = self._unsent.pop(conversation)
         batch.sent = {key: self._state.table(key).get(key) for key in batch.keys}
-        return [
-            self.write(key, record, batch.seen.get(key), stamp, now) for key, record in batch.sent.items()
-        ]
+        tag, writes = self._encoder.tag(conversation), []
+        for key, record in batch.sent.items():
+            name, seen = self._encoder.name(key, tag), batch.seen.get(key)
+            if record is None:
+                writes.append(Write(name, seen or b"", b"", 0))
+                continue
+            lifetime = min(max(record.expires - now, _SHORTEST_LIFETIME_SECONDS), _LONGEST_LIFETIME_SECONDS)
+            value = self._encoder.value(key, record, stamp)
+            writes.append(Write(name, seen or record.stamp, value, int(1000 * lifetime)))
+        return Group(tag, writes, claims_turn=batch.has_conflicted)
 
-    def write(self, key: Key, record: Record | None, seen: bytes | None, stamp: bytes, now: float) -> Write:
-        name = self._encoder.name(key)
-        if record is None:
-            return Write(name, seen or b"", b"", 0)
-        lifetime = min(max(record.expires - now, _SHORTEST_LIFETIME_SECONDS), _LONGEST_LIFETIME_SECONDS)
-        if seen is None:
-            # Only a stop that is still running may be written over what the others did meanwhile.
-            seen = b"" if record.stamp == ANY_STAMP and record.held_until <= now else record.stamp
-        return Write(name, seen, self._encoder.value(key, record, stamp), int(1000 * lifetime))
-
-    def confirm(self, conversation: Key, stamp: bytes) -> list[Change[Any]]:
+    def settle(self, conversation: Key, stamp: bytes, conflict: Conflict, now: float) -> list[Change[Any]]:
+        """Take the server's answer, and return the changes whose results now stand."""
         batch = self._sent.pop(conversation)
-        for record in batch.sent.values():
-            if record is not None:
-                record.stamp = stamp
+        if conflict:
+            # A stopped loop must not keep the processes fighting over its record. One that may have won its
+            # turn goes on, to give that up.
+            may_give_way = not batch.has_conflicted and conversation not in self._unsent
+            self._rebase(conversation, batch, conflict, now)
+            if not (may_give_way and all(change.can_go_unwritten for change in batch.changes)):
+                self._unsent[conversation] = batch
+                return []
+        else:
+            for record in batch.sent.values():
+                if record is not None:
+                    record.stamp = stamp
         self.size -= len(batch.changes)
+        for change in batch.changes:
+            change.is_settled = True
         return batch.changes
 
-    def rebase(self, conversation: Key, conflict: Conflict, now: float) -> None:
+    def _rebase(self, conversation: Key, batch: Batch, conflict: Conflict, now: float) -> None:
         """Take the server's records, and make the unconfirmed changes again on them."""
-        batch = self._sent.pop(conversation)
         if (later := self._unsent.pop(conversation, None)) is not None:
             batch.changes += later.changes
-        self._unsent[conversation] = batch
         for key in batch.keys:
             self._state.table(key).discard(key)
-        batch.seen = {}
+        batch.has_conflicted, batch.seen = True, {}
         for key, value in zip(batch.sent, conflict, strict=True):
             if value is not None:
                 # Kept apart from the record, so that one that cannot be read or held is still written over.

@@ -122,10 +122,13 @@ class Encoder:
         )
         self._pack: Callable[[object], bytes] = packer.pack
 
-    def name(self, key: Key) -> str:
-        # The braces put all of a conversation's records in one Cluster slot, where one script can reach them.
+    def tag(self, key: Key) -> str:
+        """What puts all of a conversation's keys in one Cluster slot, where one script can reach them."""
+        return f"{{{self._digest(key[:3])}}}"
+
+    def name(self, key: Key, tag: str | None = None) -> str:
         kind = "pair" if is_pair(key) else "turns"
-        return f"{PREFIX}{{{self._digest(key[:3])}}}:{kind}:{self._digest(key[3:])}"
+        return f"{PREFIX}{tag or self.tag(key)}:{kind}:{self._digest(key[3:])}"
 
     def value(self, key: Key, record: Record, stamp: bytes) -> bytes:
         return stamp + self._pack((key, record))

@@ -1,31 +1,33 @@
-"""Keeps the journal committed, from a thread of its own, and carries on without the server when it must."""
+"""Keeps the journal committed, and carries on without the server when it must."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import logging
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from loopfuse.core.shared.change import Change, wake_waiters
+from loopfuse.core.shared import Unreachable
+from loopfuse.core.shared.change import UNCHANGED, Change, wake_waiters
 from loopfuse.core.shared.journal import Journal
-from loopfuse.core.shared.records import STAMP_BYTES, decode
-from loopfuse.core.shared.server import ANY_STAMP, Server, connect, explain
+from loopfuse.core.shared.outage import Outages
+from loopfuse.core.shared.records import STAMP_BYTES, Encoder, decode
+from loopfuse.core.shared.server import Address, Server, explain
+from loopfuse.core.shared.worker import Worker
 from loopfuse.core.state import Key, Record, State
 from loopfuse.core.verdict import Reason, Verdict
-
-log = logging.getLogger("loopfuse.store")
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 0.2
-RETRY_SECONDS = 0.5
+# It is counted in steps, so that a pause of this process uses up only one.
+_PATIENCE_STEPS = 4
+REVIEW_SECONDS = 1.0
+_CLOSE_SECONDS, _READ_SECONDS = 1.0, 30.0
 # Few enough that a round trip stays far inside the patience.
-_CONVERSATIONS_PER_TRIP = 128
+_PER_TRIP = 128
 # Past this, changes that nobody waits for stay local until their record is next written.
 _MAX_UNCONFIRMED = 10_000
 
@@ -33,19 +35,23 @@ _MAX_UNCONFIRMED = 10_000
 class Store:
     """`lock` is the one that guards `state`. `add` is called under it, and the other methods are not."""
 
+    # Made afresh in the child of a fork.
+    _worker: Worker
+    _work: asyncio.Event
+    _first_try: threading.Event
+    _is_awake: bool
+
     def __init__(self, url: str, state: State, lock: threading.Lock, clock: Callable[[], float]) -> None:
-        self._url = url
+        self._address = Address(url)
         self._state = state
         self._lock = lock
         self._clock = clock
+        self._encoder = Encoder()
+        self._outages = Outages()
         self.is_alone = False  # the server is out of reach, and decisions come from memory
-        self._forks: list[None] = []  # since the worker started: a child has none of its parent's threads
-        self._workers: list[asyncio.Task[None]] = []
-        if hasattr(os, "register_at_fork"):
-            # Or a child could start with the lock held by a thread that it does not have.
-            after_fork = partial(_after_fork, lock, self._forks)
-            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=after_fork)
         self._start()
+        # Or the first message would pay for connecting, and a program that exits at once would share nothing.
+        self._first_try.wait(PATIENCE_SECONDS)
 
     def add(
         self,
@@ -53,16 +59,22 @@ class Store:
         call: Callable[[], T],
         *,
         is_awaited: bool = False,
-        outlasts_outage: bool = False,
+        subject: Hashable = None,
     ) -> Change[T]:
-        """Make a call on the records at `keys`, and share what it did to them."""
-        self._restart_if_forked()
-        change = Change(keys, call, call(), self._lock, outlasts_outage)
+        """Make a call on the records at `keys`, and share what it did to them.
+
+        After an outage, the latest call on each `subject` is made again on the shared records.
+        """
+        if self._worker.was_forked:
+            self._start()
+        change = Change(keys, call, call(), self._lock, subject)
         if self.is_alone:
             self._settle_alone(change)
         elif is_awaited or self._journal.size < _MAX_UNCONFIRMED:
             self._journal.add(change)
-            self._wake()
+            if not self._is_awake:
+                self._is_awake = True
+                self._worker.call(self._work.set)
         else:
             change.is_settled = True
         return change
@@ -70,70 +82,72 @@ class Store:
     def flush(self) -> None:
         """Wait until the changes made so far are settled."""
         with self._lock:
-            self._restart_if_forked()
-            changes = [] if self.is_alone else self._journal.changes()
+            if self._worker.was_forked:
+                self._start()
+            changes = self._journal.changes()
         for change in changes:
             change.wait()
 
-    def records(self) -> dict[Key, Record] | None:
-        """Every process's records, or None if the server is out of reach."""
+    def records(self) -> Iterator[tuple[Key, Record]]:
+        """Every process's records, a few at a time. Raises `Unreachable`."""
         self.flush()
-        if self.is_alone:
-            return None
-        try:
-            values = asyncio.run_coroutine_threadsafe(self._fetch_all(), self._loop).result()
-        except Exception as error:
-            self._go_alone(explain(error))
-            return None
-        return dict(filter(None, map(decode, values)))
+        names = self._ask(Server.names)
+        for start in range(0, len(names), _PER_TRIP):
+            values = self._ask(partial(Server.values, names=names[start : start + _PER_TRIP]))
+            yield from filter(None, map(decode, values))
 
     def close(self) -> None:
-        if not self._thread.is_alive():
-            return
-        if threading.current_thread() is self._thread:  # the garbage collector can close it from there
-            self._workers[-1].cancel()
-            return
-        self.flush()
-        self._loop.call_soon_threadsafe(self._workers[-1].cancel)
-        self._thread.join(PATIENCE_SECONDS)
-
-    def _restart_if_forked(self) -> None:
-        if self._forks:
-            self._start()
+        # It takes no lock, because a signal handler may call it while its own thread holds that.
+        self._is_closing = True
+        self._worker.call(self._worker.task.cancel if self.is_alone else self._work.set)
+        self._worker.join(_CLOSE_SECONDS)
+        self._worker.call(self._worker.task.cancel)
 
     def _start(self) -> None:
-        self._forks.clear()
-        self._journal = Journal(self._state)
+        self._journal = Journal(self._state, self._encoder)
         self._server: Server | None = None
-        self._is_awake = False
-        self._work, self._is_connected = asyncio.Event(), asyncio.Event()
-        self._loop = asyncio.new_event_loop()
-        # A parent's worker is kept, because cleaning it up would touch the sockets that the parent still uses.
-        self._workers.append(self._loop.create_task(self._stay_connected()))
-        self._thread = threading.Thread(target=self._run, name="loopfuse-store", daemon=True)
-        self._thread.start()
+        self._is_awake = self._is_closing = False
+        self._work, self._is_connected, self._first_try = asyncio.Event(), asyncio.Event(), threading.Event()
+        self._unreviewed: list[tuple[Key, Record]] = []
+        self._last_sent: list[Key] = []
+        self._worker = Worker(self._stay_connected, self._lock)
+        self._worker.start()
 
-    def _run(self) -> None:
-        with contextlib.closing(self._loop), contextlib.suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._workers[-1])
+    def _ask(self, read: Callable[[Server], Coroutine[Any, Any, T]]) -> T:
+        async def when_connected() -> T:
+            try:
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await self._is_connected.wait()
+                assert self._server is not None
+                return await read(self._server)
+            except Exception as error:
+                self._go_alone(explain(error))
+                raise
 
-    def _wake(self) -> None:
-        if not self._is_awake:
-            self._is_awake = True
-            self._loop.call_soon_threadsafe(self._work.set)
+        if self.is_alone:
+            raise Unreachable
+        try:
+            return asyncio.run_coroutine_threadsafe(when_connected(), self._worker.loop).result(_READ_SECONDS)
+        except Exception:
+            raise Unreachable from None
+
+    # The rest runs in the worker's thread, except for `_settle_alone`.
 
     async def _stay_connected(self) -> None:
         watch = asyncio.create_task(self._watch_first_connection())
         try:
             while True:
                 try:
-                    async with connect(self._url) as self._server:
+                    async with self._address.connect() as self._server:
                         self._is_connected.set()
-                        while True:
-                            await (self._resume if self.is_alone else self._commit)(self._server)
+                        self._first_try.set()
+                        return await self._serve(self._server)
                 except Exception as error:
                     self._go_alone(explain(error))
-                    await asyncio.sleep(RETRY_SECONDS)
+                    self._first_try.set()
+                    if self._is_closing:
+                        return
+                    await asyncio.sleep(self._outages.retry_seconds)
         finally:
             watch.cancel()
             self._go_alone(None)
@@ -143,50 +157,93 @@ class Store:
         await self._work.wait()
         await self._patiently(self._is_connected.wait())
 
+    async def _serve(self, server: Server) -> None:
+        loop = self._worker.loop
+        review_at = loop.time() + REVIEW_SECONDS
+        while not self._is_closing or self._journal.size:
+            if self.is_alone:
+                await self._resume(server)
+            elif loop.time() >= review_at:
+                await self._patiently(self._review_stops(server))
+                review_at = loop.time() + REVIEW_SECONDS
+            elif not await self._commit(server):
+                self._work.clear()
+                timer = loop.call_at(review_at, self._work.set)
+                await self._work.wait()
+                timer.cancel()
+
     async def _patiently(self, answer: Awaitable[T]) -> T:
-        timer = self._loop.call_later(PATIENCE_SECONDS, self._go_alone, "it does not answer in time")
+        timers: list[asyncio.TimerHandle] = []
+
+        def step() -> None:
+            if len(timers) < _PATIENCE_STEPS:
+                timers.append(self._worker.loop.call_later(PATIENCE_SECONDS / _PATIENCE_STEPS, step))
+            else:
+                self._go_alone("it does not answer in time")
+
+        step()
         try:
             return await answer
         finally:
-            timer.cancel()
+            timers[-1].cancel()
 
-    async def _fetch_all(self) -> list[bytes]:
-        async with asyncio.timeout(10 * PATIENCE_SECONDS):
-            await self._is_connected.wait()
-        assert self._server is not None
-        return await self._server.values()
-
-    async def _commit(self, server: Server) -> None:
+    async def _commit(self, server: Server) -> bool:
+        """One round trip. False if there was nothing to send."""
         journal, lock = self._journal, self._lock
         with lock:
-            due = journal.due(_CONVERSATIONS_PER_TRIP)
+            due = journal.due(_PER_TRIP)
             self._is_awake = bool(due)
         if not due:
-            self._work.clear()
-            await self._work.wait()
-            return
-        stamp, now, groups = os.urandom(STAMP_BYTES), self._clock(), []
+            return False
+        stamp, now, groups, settled = os.urandom(STAMP_BYTES), self._clock(), [], []
         # The lock is taken for one conversation at a time, so that no message waits for them all.
         for conversation in due:
             with lock:
-                if self.is_alone:
-                    return
                 groups.append(journal.send(conversation, stamp, now))
+        self._last_sent = due
         conflicts = await self._patiently(server.commit(groups))
-        confirmed = []
+        if self.is_alone:
+            return True
         try:
             for conversation, conflict in zip(due, conflicts, strict=True):
                 with lock:
-                    if self.is_alone:
-                        return
-                    if conflict:
-                        journal.rebase(conversation, conflict, now)
-                        continue
-                    for change in journal.confirm(conversation, stamp):
-                        change.is_settled = True
-                        confirmed.append(change)
+                    settled += journal.settle(conversation, stamp, conflict, now)
         finally:
-            wake_waiters(confirmed)
+            wake_waiters(settled)
+        if not settled:
+            await asyncio.sleep(0.001)  # it may be another process's turn
+        return True
+
+    async def _review_stops(self, server: Server) -> None:
+        """Compare some stops with the server's. It may have lost one, or another process have lifted it."""
+        if not self._unreviewed:
+            with self._lock:
+                self._unreviewed = [*self._state.pairs.held(), *self._state.rooms.held()]
+        some = [self._unreviewed.pop() for _ in self._unreviewed[:_PER_TRIP]]
+        stamps = await server.stamps([self._encoder.name(key) for key, _ in some])
+        now = self._clock()
+        for (key, record), stamp in zip(some, stamps, strict=True):
+            if stamp != record.stamp and record.held_until > now:
+                with self._lock:
+                    self.add((key,), lambda: UNCHANGED)
+
+    async def _resume(self, server: Server) -> None:
+        loop = self._worker.loop
+        await asyncio.sleep(self._outages.retry_seconds)
+        began = loop.time()
+        await server.probe([self._encoder.tag(conversation) for conversation in self._last_sent])
+        if loop.time() - began > PATIENCE_SECONDS / 2:
+            return
+        with self._lock:
+            self.is_alone, self._is_awake = False, True
+            for change in self._outages.take_owed():
+                self._journal.add(change)
+        self._outages.end()
+        self._unreviewed = []
+        await self._patiently(self._review_stops(server))
+        while self._unreviewed and not self.is_alone:
+            await self._commit(server)
+            await self._patiently(self._review_stops(server))
 
     def _go_alone(self, cause: str | None) -> None:
         with self._lock:
@@ -195,49 +252,20 @@ class Store:
             self.is_alone = True
             changes = self._journal.changes()
             self._journal.clear()
-            self._wake()
             for change in changes:
                 self._settle_alone(change)
+        self._work.set()
         if cause is not None:
-            log.warning("guarding from this process's memory until the store is back: %s", cause)
+            self._outages.begin(cause)
         wake_waiters(changes)
 
     def _settle_alone(self, change: Change[Any]) -> None:
         """Let the local result stand, and keep what the other processes must hear of later."""
         change.is_settled = True
-        if change.outlasts_outage and self._journal.size < _MAX_UNCONFIRMED:
-            self._journal.add(Change(change.keys, change.redo, change.result, self._lock, True))
-        elif isinstance(verdict := change.result, Verdict) and verdict.tripped:
-            key = change.keys[0 if verdict.reason is Reason.PAIR_WINDOW else -1]
-            if (record := self._state.table(key).get(key)) is not None:
-                record.stamp = ANY_STAMP
-
-    async def _resume(self, server: Server) -> None:
-        began = self._loop.time()
-        await server.probe()
-        if self._loop.time() - began > PATIENCE_SECONDS / 2:
-            await asyncio.sleep(RETRY_SECONDS)
-            return
-        await self._share_stops(server)
-        with self._lock:
-            self.is_alone = False
-        log.info("sharing through the store again")
-
-    async def _share_stops(self, server: Server) -> None:
-        """The server missed the stops made without it, and may have come back empty."""
-        with self._lock:
-            held: list[tuple[Key, Record]] = [*self._state.pairs.held(), *self._state.rooms.held()]
-        for start in range(0, len(held), _CONVERSATIONS_PER_TRIP):
-            some = held[start : start + _CONVERSATIONS_PER_TRIP]
-            stamp, now, groups = os.urandom(STAMP_BYTES), self._clock(), []
-            for key, record in some:
-                with self._lock:
-                    groups.append([self._journal.write(key, record, None, stamp, now)])
-            for (_, record), conflict in zip(some, await server.commit(groups), strict=True):
-                if not conflict:
-                    record.stamp = stamp
-
-
-def _after_fork(lock: threading.Lock, forks: list[None]) -> None:
-    forks.append(None)
-    lock.release()
+        keys, redo, subject = change.keys, change.redo, change.subject
+        if isinstance(verdict := change.result, Verdict) and verdict.tripped:
+            key = keys[0 if verdict.reason is Reason.PAIR_WINDOW else -1]
+            ours = self._state.table(key).get(key)
+            keys, redo, subject = (key,), partial(self._state.keep_stops, key, ours, self._clock()), key
+        if subject is not None:
+            self._outages.owe(subject, Change(keys, redo, None, self._lock, subject))

@@ -118,7 +118,7 @@ def waits_its_turn(steps: Sequence[Step]) -> bool:
     """Whether it often posts just after an answer and hardly ever before one, which chance would not do."""
     before = sum(step.answer is None for step in steps)
     after = sum(answer is not None and gap < 2 * answer - PART_SECONDS for gap, answer in steps)
-    return after >= 6 + 4 * before
+    return after >= max(6, len(steps) / 16) + 4 * before
 
 
 def could_be_a_burst(steps: Sequence[Step]) -> bool:

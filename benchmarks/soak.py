@@ -24,9 +24,9 @@ CONFIG = {"channels": {"defaults": {"botLoopProtection": {"cooldownSeconds": 86_
 
 
 class Soak:
-    def __init__(self, events, **options):
+    def __init__(self, events):
         self.events, self.conversations = events, events // 10
-        self.guard = Guard(CONFIG, **options)
+        self.guard = Guard(CONFIG)
         self.counts, self.megabytes = Counter(), []
         self.longest = {"call": 0.0, "collection": 0.0}
         self._numbers = itertools.count()
@@ -37,6 +37,10 @@ class Soak:
         stopped = [Facts("chat", "default", f"stopped{n}", "A", "us", True) for n in range(COOLDOWNS)]
         for facts in stopped * 21:
             self.guard.check(facts)
+        for n in range(4 * COOLDOWNS):  # and as many stops of a turn rule
+            self._thank(f"thanked{n % COOLDOWNS}", time.time() - 400 + 10 * (n // COOLDOWNS))
+        stops = len(self.guard.status().stopped)
+        assert stops == 2 * COOLDOWNS
         gc.callbacks.append(self._time_collection)
         with ThreadPoolExecutor(THREADS) as pool:
             threads = [pool.submit(self._from_a_thread, seed) for seed in range(THREADS)]
@@ -44,9 +48,14 @@ class Soak:
             for thread in threads:
                 thread.result()
         gc.callbacks.remove(self._time_collection)
-        self.counts["cooldowns lost"] = sum(
-            self.guard.check(f).reason is not Reason.PAIR_WINDOW for f in stopped
-        )
+        kept = sum(not stop.conversation.isdigit() for stop in self.guard.status().stopped)
+        self.counts["stops lost"] = stops - kept
+
+    def _thank(self, room, at):
+        if self.guard.check(Facts("chat", "default", room, "A", "us", True, text="Thanks!", timestamp=at)):
+            self.guard.observe(
+                Facts("chat", "default", room, "us", "us", True, text="Thanks!", timestamp=at + 5)
+            )
 
     def _messages(self, seed):
         rng = random.Random(seed)
@@ -109,5 +118,6 @@ if __name__ == "__main__":
     print("peak memory at each tenth, MB:", *soak.megabytes)
     for kind, seconds in soak.longest.items():
         print(f"longest {kind}: {1000 * seconds:.1f} ms; over 10 ms: {soak.counts[f'{kind}s over 10 ms']}")
-    for name in ("people suppressed", "cooldowns lost", "faults or untracked"):
-        print(f"{name}: {soak.counts[name]}")
+    faults = {name: soak.counts[name] for name in ("people suppressed", "stops lost", "faults or untracked")}
+    print(*(f"{name}: {count}" for name, count in faults.items()), sep="\n")
+    sys.exit(any(faults.values()))

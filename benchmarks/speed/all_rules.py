@@ -2,13 +2,12 @@
 
 import itertools
 import random
-import time
 from functools import partial
 
 from benchmarks.arena.texts import alert, prose, unspaced_prose
 from benchmarks.speed.libraries import discord_py
 from benchmarks.speed.protection import own_cost
-from benchmarks.speed.timing import report, side_by_side
+from benchmarks.speed.timing import microseconds_each, report, side_by_side
 from loopfuse import Facts, Guard
 from loopfuse.sdk.testing import ManualClock
 
@@ -24,8 +23,8 @@ def of_length(texts, length):
         yield text[:length]
 
 
-def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1):
-    """Exchanges that we answer, 20 turns long. Only the check is timed, not the note of our answer."""
+def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1, of_our_answer=False):
+    """Exchanges that we answer, 20 turns long. It times the check, or else the note of our answer."""
     clock = ManualClock()
     guard, spent = Guard(clock=clock), 0.0
     places = list(itertools.product(range(rooms), range(threads), range(bots)))
@@ -49,16 +48,13 @@ def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1):
 
         clock.advance(60)
         theirs, ours = messages(lambda bot: f"bot{bot}"), messages(lambda bot: "us")
-        began = time.process_time()
-        for facts in theirs:
-            guard.check(facts)
-        spent += time.process_time() - began
+        checking = microseconds_each(guard.check, theirs)
         clock.advance(5)
-        for facts in ours:
-            guard.observe(facts)
+        observing = microseconds_each(guard.observe, ours)
+        spent += len(places) * (observing if of_our_answer else checking)
         if turn % 20 == 19:
             guard = Guard(clock=clock)
-    return spent / TURNS * 1e6
+    return spent / TURNS
 
 
 def speed():
@@ -72,8 +68,10 @@ def speed():
         "100,000 characters": itertools.cycle(itertools.islice(of_length(prose(rng), 100_000), 99)),
     }
     cases = {name: partial(microseconds_per_check, texts) for name, texts in kinds.items()}
-    busy = partial(microseconds_per_check, kinds["200 characters of prose"], rooms=1, threads=10, bots=10)
-    for name, measure in {**cases, "10 bots in 10 threads": busy}.items():
+    usual = cases["200 characters of prose"]
+    cases["10 bots in 10 threads"] = partial(usual, rooms=1, threads=10, bots=10)
+    cases["observe(), of our answer"] = partial(usual, of_our_answer=True)
+    for name, measure in cases.items():
         report(
             name, side_by_side({"discord.py": partial(own_cost, discord_py), "loopfuse": measure}, 5), "µs"
         )

@@ -85,9 +85,9 @@ def speed():
         for name, make, with_ids in (
             ("loopfuse", loopfuse, False),
             ("with message ids", loopfuse, True),
-            ("limits", limits_moving_window, False),
             ("throttled-py", throttled_py, False),
             ("BotLoopGuard", bot_loop_guard, False),
+            ("limits", limits_moving_window, False),  # last, so that its thread can slow only loopfuse
         ):
             warm_up, *later = (
                 one_message_per_pair(pairs, turn, with_ids=with_ids) for turn in range(turns + 1)

@@ -15,16 +15,16 @@ from benchmarks.speed.pair_window import CONFIG
 from benchmarks.speed.timing import report, side_by_side
 from loopfuse import Facts, Guard
 
-DECISIONS = 8_000
+ROOMS, DECISIONS = 800, 8_000
 _rooms = itertools.count()
 
 
 def messages():
     """Ten to each new room, so that all pass."""
-    rooms, text = [str(next(_rooms)) for _ in range(DECISIONS // 10)], prose(random.Random(1))
+    rooms, text = [str(next(_rooms)) for _ in range(ROOMS)], prose(random.Random(1))
     return [
         Facts("discord", "default", room, "A", "B", True, id=str(n), text=next(text)[:200])
-        for n, room in enumerate(rooms * 10)
+        for n, room in enumerate(rooms * (DECISIONS // ROOMS))
     ]
 
 
@@ -40,11 +40,17 @@ async def per_second(decide, callers):
     return DECISIONS / (time.perf_counter() - began)
 
 
-def of_loopfuse(config, url, callers):
-    guard = Guard({**config, "store": {"url": url}})
-    rate = asyncio.run(per_second(guard.acheck, callers))
-    assert guard.status(most=0).store == "shared"
-    guard.close()
+def of_loopfuse(config, url, callers, guards=1):
+    """Two guards take each room's messages in turn, so that each finds its copy out of date every time."""
+    sharing = [Guard({**config, "store": {"url": url}}) for _ in range(guards)]
+
+    async def decide(facts):
+        guard = sharing[int(facts.id) // ROOMS % guards]
+        return await guard.acheck(facts) and guard.store_state == "shared"
+
+    rate = asyncio.run(per_second(decide, callers))
+    for guard in sharing:
+        guard.close()
     return rate
 
 
@@ -66,8 +72,9 @@ def speed():
                 "on coredis": lambda n=callers: asyncio.run(of_limits(server.url, n, "coredis")),
                 "loopfuse, pair window": lambda n=callers: of_loopfuse(CONFIG, server.url, n),
                 "all rules": lambda n=callers: of_loopfuse({}, server.url, n),
+                "pair window, always in conflict": lambda n=callers: of_loopfuse(CONFIG, server.url, n, 2),
             }
-            results = side_by_side({name: afresh(measure) for name, measure in contenders.items()}, rounds=3)
+            results = side_by_side({name: afresh(measure) for name, measure in contenders.items()}, rounds=5)
             report(f"{callers} async callers", results, "/s")
 
 

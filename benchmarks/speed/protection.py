@@ -34,11 +34,18 @@ def own_cost(library):
 
 
 async def compare(library, url):
-    bots = {name: library() for name in ("alone", "protected", "among bots", "with a store")}
+    bots = {
+        name: library() for name in ("alone", "protected", "among bots", "just after a bot", "with a store")
+    }
     protect(bots["protected"][0])
     shared = protect(bots["with a store"][0], {"store": {"url": url}})
     bot, event, deliver = bots["among bots"]
     guard = protect(bot)
+    for sender in (1, 0, 1, 0):
+        await deliver(event(sender, "Hello"))
+    # Only the first person to speak after a bot is read. Listing a bot makes that happen to every message.
+    bot, event, deliver = bots["just after a bot"]
+    protect(bot, {"channels": {"defaults": {"bots": ["1"]}}})
     for sender in (1, 0, 1, 0):
         await deliver(event(sender, "Hello"))
     assert guard.status().running

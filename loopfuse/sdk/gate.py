@@ -8,15 +8,17 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.guard import Guard
+from loopfuse.core.policy import Limits
 from loopfuse.core.recent import Recent
 from loopfuse.core.shared import Tentative
 from loopfuse.core.verdict import Verdict
+from loopfuse.sdk.quiet import Quiet
 
 log = logging.getLogger("loopfuse.protect")
 
@@ -36,7 +38,7 @@ class _Presence:
 
     has_posted: bool = False
     posted_at: float = -math.inf  # leaving out answers to people, which show no part in an exchange of bots
-    has_bots: bool = False  # other than this one
+    bot_spoke_at: float | None = None  # another one, in the platform's time
     person_waits: bool = False
     passed: dict[str, int] = field(
         default_factory=dict
@@ -55,9 +57,8 @@ class Gate:
         self._guard = guard
         self._dry_run = dry_run
         self._lock = threading.Lock()
-        # Rooms and threads where only people talk. There the gate has no use for an unflagged sender's post,
-        # and a plugin may deliver it unread.
-        self.quiet: set[str] = set()
+        self._quiet = Quiet()
+        self.skips = self._quiet.skips
         self._presences: OrderedDict[str, _Presence] = OrderedDict()
         self._suppressed = Recent(_SUPPRESSED)
         self._faults = Recent(100)
@@ -126,15 +127,17 @@ class Gate:
         guard = self._guard
         limits = guard.config.limits(facts)
         if not limits.is_bot(facts.sender, facts.sender_is_bot):
-            self._note_person(facts, has_listed_bots=bool(limits.bots))
+            self._note_person(facts, limits)
             return True
+        with self._lock:
+            person_began_thread = self._quiet.leave(facts.conversation, facts.thread)
+        if person_began_thread:
+            guard.observe(replace(facts, sender="", sender_is_bot=False, id=None, is_edit=False))
         with self._lock:
             if facts.id and self.suppressed(facts.conversation, facts.id):
                 return False
             presence = self._presence(facts.conversation)
-            if not presence.has_bots:
-                presence.has_bots = True
-                self.quiet.clear()
+            presence.bot_spoke_at = max(presence.bot_spoke_at or 0, facts.timestamp or guard.clock())
             if presence.has_posted:
                 is_lately = guard.clock() - presence.posted_at < max(_LATELY_SECONDS, limits.window_seconds)
                 due = min(_ANSWER_WITHIN_MESSAGES, limits.max_events_per_window)
@@ -160,16 +163,17 @@ class Gate:
                     self._suppressed.add((facts.conversation, facts.id))
         return verdict.allowed
 
-    def _note_person(self, facts: Facts, *, has_listed_bots: bool) -> None:
+    def _note_person(self, facts: Facts, limits: Limits) -> None:
         with self._lock:
             presence = self._presences.get(facts.conversation)
-            if presence is not None and presence.has_bots:
+            leaves_no_stop = True
+            if presence is not None and presence.bot_spoke_at is not None:
                 presence.person_waits = True
-            elif not (has_listed_bots or self._guard.is_shared):
-                if len(self.quiet) >= _CONVERSATIONS:
-                    self.quiet.clear()
-                self.quiet.add(facts.conversation)
-                self.quiet.add(facts.thread or facts.conversation)
+                is_history = facts.timestamp is not None and facts.timestamp < presence.bot_spoke_at
+                leaves_no_stop = not (is_history or facts.is_edit or facts.sender in limits.exempt)
+            # Listed bots carry no flag, and other processes hear bots that this one does not.
+            if leaves_no_stop and not (limits.bots or self._guard.is_shared):
+                self._quiet.enter(facts.conversation, facts.thread)
         self._guard.observe(facts)
 
     def _note_own(self, facts: Facts) -> None:
@@ -181,6 +185,8 @@ class Gate:
                     presence.posted_at = self._guard.clock()
                 presence.has_posted, presence.person_waits = True, False
                 presence.passed.clear()
+                if presence.bot_spoke_at is not None:
+                    self._quiet.leave(facts.conversation)
             if answered is not None:
                 # It turns out to have begun an exchange, so it counts after all.
                 self._guard.count(answered, dry_run=self._dry_run)

@@ -3,6 +3,8 @@
 import itertools
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from loopfuse import Guard, protect
 from loopfuse.sdk import Gate, ProtectError
@@ -91,18 +93,60 @@ def test_a_loop_is_stopped_when_each_slow_answer_follows_a_status_line(wait, mos
     assert answers <= most
 
 
-def test_a_room_is_quiet_only_while_no_persons_message_there_can_matter():
+STEPS = st.tuples(
+    st.sampled_from([bot, bot, own, own, person, person, person]),
+    st.sampled_from([0.1, 5, 200]),
+    st.none() | st.integers(0, 8),  # the earlier message that its thread starts from
+    st.sampled_from(["Thanks.", "Noted."]),
+)
+
+
+@given(st.lists(STEPS, min_size=30, max_size=60))
+def test_skipping_peoples_messages_changes_no_verdict(steps):
+    clock = Clock()
+    reading, skipping = (
+        Gate(Guard(protection(maxStaleTurns=1), clock=clock), "chat", "default") for _ in "12"
+    )
+    for gate in (reading, skipping):
+        gate.sent(as_is, own())
+        gate.admits(as_is, bot())
+    for n, (make, gap, root, text) in enumerate(steps):
+        clock.advance(gap)
+        facts = make(id=str(n), text=text, thread=None if root is None or root >= n else str(root))
+        is_skipped = make is person and skipping.skips("room", facts.thread, facts.id)
+        assert reading.admits(as_is, facts) == (is_skipped or skipping.admits(as_is, facts))
+
+
+def test_a_persons_message_is_skipped_only_after_another_that_could_lift_a_stop():
     protected = Protected()
-    protected.gate.admits(as_is, person(thread="t"))
-    protected.posts()
-    assert protected.gate.quiet == (set() if protected.guard.is_shared else {"room", "t"})
+    gate = protected.gate
     protected.hears()
-    protected.gate.admits(as_is, person())
-    assert not protected.gate.quiet
+    gate.admits(as_is, person(is_edit=True))
+    gate.admits(as_is, person(timestamp=protected.clock() - 600))
+    assert not gate.skips("room", None, "1")
+    gate.admits(as_is, person())
+    assert (gate.skips("room", None, "2"), gate.skips("room", "t", "3")) == (
+        not protected.guard.is_shared,
+        False,
+    )
+    protected.hears(thread="t")
+    assert not gate.skips("room", None, "4")
 
     with_listed_bots = Gate(Guard({"channels": {"chat": {"bots": ["A"]}}}), "chat", "default")
     with_listed_bots.admits(as_is, person())
-    assert not with_listed_bots.quiet
+    assert not with_listed_bots.skips("room", None, "1")
+
+
+def test_threads_that_people_began_unread_are_no_loop_however_alike_a_bot_answers_them():
+    protected = Protected()
+    protected.hears()
+    protected.posts()
+    for n in range(20):
+        for id in (f"first{n}", f"question{n}"):
+            if not protected.gate.skips("room", None, id):
+                protected.gate.admits(as_is, person(id=id))
+        assert protected.hears(10, thread=f"question{n}")
+        protected.gate.sent(as_is, own(id=f"ours{n}", text="Thanks.", thread=f"question{n}"))
 
 
 def test_a_long_cooldown_holds_although_the_bot_is_silent_during_it():

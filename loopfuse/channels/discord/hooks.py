@@ -40,10 +40,9 @@ def protect(client: discord.Client, gate: Gate) -> None:
 
 
 def _gated(parse: Parser, read: Callable[[Payload], Facts | None], gate: Gate) -> Parser:
-    quiet = gate.quiet
-
     def parse_if_admitted(payload: Payload) -> None:
-        if payload.get("channel_id") in quiet and is_from_a_user(payload):
+        # A thread's id is no conversation, so messages in threads are always read.
+        if is_from_a_user(payload) and gate.skips(payload.get("channel_id", ""), None, payload.get("id", "")):
             parse(payload)
         else:
             gate.pass_on(read, payload, partial(parse, payload))

@@ -92,9 +92,11 @@ class _Protection:
     def _read_received(self, received: tuple[Any, Any]) -> Facts | None:
         event, room = received
         source = event.source
-        if room.room_id in self._gate.quiet and not (
-            source.get("sender") in _protected_users or is_automated(section(source, "content"))
-        ):
+        content, thread = section(source, "content"), related_id(source, "m.thread")
+        is_plain = not (
+            source.get("sender") in _protected_users or is_automated(content) or "m.new_content" in content
+        )
+        if is_plain and self._gate.skips(room.room_id, thread, source.get("event_id")):
             return None
         return self._read(source, room.room_id)
 

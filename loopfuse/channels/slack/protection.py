@@ -80,7 +80,11 @@ class _Watch:
             self._selves.add(me)
             self._latest = me
         event = body.get("event")
-        if not event or (is_from_a_user(event) and str(event.get("channel")) in self.gate.quiet):
+        if not event:
+            return None
+        if is_from_a_user(event) and self.gate.skips(
+            event.get("channel"), event.get("thread_ts"), event.get("ts")
+        ):
             return None
         return self._reader.read(event, me, bot_id, body.get("team_id"))
 

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from telegram import Update
+
 from loopfuse.channels.telegram.events import UpdateReader
 from loopfuse.channels.telegram.posts import POSTING_METHODS, Call, PostReader
 from loopfuse.sdk import Gate, ProtectError
@@ -20,7 +22,7 @@ def attach(application: Any, gate: Gate) -> None:
     read_update = posts.read_update
 
     async def guarded_process_update(self: object, update: object) -> None:
-        if await gate.aadmits(read_update, update):
+        if _may_go_unread(update, gate) or await gate.aadmits(read_update, update):
             await process_update(self, update)
 
     async def watched_post(self: object, endpoint: str, data: Any = None, **options: Any) -> Any:
@@ -33,6 +35,14 @@ def attach(application: Any, gate: Gate) -> None:
     guarded = _subclass(application, process_update=guarded_process_update)
     watched = _subclass(bot, _post=watched_post)
     application.__class__, bot.__class__ = guarded, watched
+
+
+def _may_go_unread(update: object, gate: Gate) -> bool:
+    message = update.message if isinstance(update, Update) else None
+    if message is None or message.from_user is None or message.from_user.is_bot:
+        return False
+    is_in_topic = message.is_topic_message or message.direct_messages_topic
+    return not is_in_topic and gate.skips(str(message.chat.id), None, str(message.message_id))
 
 
 def _hook(holder: object, name: str) -> Callable[..., Any]:

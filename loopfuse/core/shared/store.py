@@ -210,7 +210,7 @@ class Store:
                     settled += journal.settle(conversation, stamp, conflict, now)
         finally:
             wake_waiters(settled)
-        if not settled:
+        if not settled and all(group.claims_turn for group in groups):
             await asyncio.sleep(0.001)  # it may be another process's turn
         return True
 

@@ -14,6 +14,7 @@ SECTIONS = {
     "hooks": ("/hooks/check", "hooks:speed"),
     "dispatcher": ("The dispatcher, from message to reply", "dispatcher:speed"),
     "config": ("Loading a config", "config_loading:speed"),
+    "replay": ("loopfuse replay", "replay:speed"),
     "startup": ("Start-up", "startup:speed"),
 }
 

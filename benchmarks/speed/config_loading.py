@@ -95,7 +95,3 @@ def speed():
                 f"{name:<35}{size / 1000:>6,.0f} kB  load_config {ours * 1000:8.1f} ms"
                 f"  json.loads {plain * 1000:6.2f} ms  {ours / plain:6.0f}x"
             )
-
-
-if __name__ == "__main__":
-    speed()

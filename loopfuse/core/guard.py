@@ -90,7 +90,7 @@ class Guard:
                 if not limits.enabled:
                     return _DISABLED
             if dry_run:
-                limits = replace(limits, dry_run=True)
+                limits = limits.as_dry_run()
             if sender < receiver:
                 pair = facts.channel, facts.account, facts.conversation, sender, receiver
             else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -25,10 +25,17 @@ class Limits:
     # Worked out once, because every message asks.
     has_turn_rules: bool = field(init=False, repr=False)
     judges_every_bot: bool = field(init=False, repr=False)
+    _as_dry_run: Limits | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "has_turn_rules", bool(self.max_bot_turns or self.max_stale_turns))
         object.__setattr__(self, "judges_every_bot", self.enabled and not (self.exempt or self.people))
+
+    def as_dry_run(self) -> Limits:
+        if (dry := self._as_dry_run) is None:
+            dry = replace(self, dry_run=True)
+            object.__setattr__(self, "_as_dry_run", dry)
+        return dry
 
     def is_bot(self, sender: str, flagged: bool) -> bool:
         # `people` wins, because suppressing a person is the worse mistake.

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from loopfuse.core.config.accounts import PATH_SUFFIX, SECRET_KEY
 from loopfuse.core.config.blocks import Gateway, Hooks, Store
 from loopfuse.core.config.keys import Responder, RoomKeys
-from loopfuse.core.config.overlay import ABSENT
+from loopfuse.core.config.patches import ABSENT
 from loopfuse.core.config.problems import ConfigError, KeyPath, located
 from loopfuse.core.config.validation import keys_of
 from loopfuse.core.shape import ChannelShape, ShapeLookup

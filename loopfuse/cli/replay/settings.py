@@ -9,7 +9,7 @@ from pathlib import Path
 from loopfuse.cli.replay.files import ReplayError
 from loopfuse.cli.replay.findings import Findings
 from loopfuse.core.config import Config
-from loopfuse.core.config.accounts import DEFAULT, AccountConfig
+from loopfuse.core.config.accounts import DEFAULT
 from loopfuse.core.config.document import Table
 from loopfuse.core.config.overlay import read_layers
 from loopfuse.core.facts import Facts
@@ -41,10 +41,8 @@ def _drop_responders(table: Table) -> None:
 class ChannelSettings:
     def __init__(self, config: Config, channel: str, asked_account: str | None, findings: Findings) -> None:
         self._config, self._channel, self._findings = config, channel, findings
-        # Not `config.accounts()`, which leaves out a default account that has no credentials.
-        written = config._reading.channels.get(channel)
-        names = config.account_names(channel) if written else (DEFAULT,)
-        self._accounts = [AccountConfig(written, name, config._secrets) for name in names] if written else []
+        self._accounts = config.written_accounts(channel)
+        names = [account.id for account in self._accounts] or [DEFAULT]
         self._unmatched = {name for account in self._accounts for name in account.named_rooms}
         plugin = installed.get(channel)
         user_id = plugin.channel.user_id if plugin and plugin.channel else lambda configured: None

@@ -139,6 +139,12 @@ class Config:
         """The accounts of one of `channels()`, served or not, with or without credentials."""
         return account_names(self._reading.channels[channel], self._secrets)
 
+    def written_accounts(self, channel: str) -> list[AccountConfig]:
+        """Unlike `accounts`, also those that have no credentials or no plugin."""
+        if (written := self.channel(channel)) is None:
+            return []
+        return [AccountConfig(written, name, self._secrets) for name in self.account_names(channel)]
+
     def channels(self) -> tuple[str, ...]:
         """The channels that the config names, served or not."""
         return tuple(self._reading.channels)

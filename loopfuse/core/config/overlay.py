@@ -20,8 +20,6 @@ from loopfuse.core.config.patches import ABSENT, NOT_FINITE, canonical, changes,
 from loopfuse.core.config.problems import ConfigError, KeyPath, located
 from loopfuse.core.config.validation import keys_of
 
-__all__ = ["ABSENT", "Layers", "overlay_path", "read_layers", "with_overlay"]
-
 _IGNORED = "the change made by RPC is ignored: this key or its parent was later edited in the config file"
 
 

@@ -7,6 +7,7 @@ import string
 import struct
 import unicodedata
 from codecs import utf_32_le_decode
+from functools import lru_cache
 from itertools import filterfalse
 from zlib import crc32
 
@@ -84,8 +85,12 @@ def _fold(match: re.Match[str]) -> str:
 
 
 def phrases_of(text: str) -> Phrases:
-    if len(text) > _HEAD + _TAIL:
-        text = f"{text[:_HEAD]}.{text[-_TAIL:]}"
+    return _phrases_of(text if len(text) <= _HEAD + _TAIL else f"{text[:_HEAD]}.{text[-_TAIL:]}")
+
+
+# Each of a process's bots in a room asks about the same message, one after the other.
+@lru_cache(maxsize=2)
+def _phrases_of(text: str) -> Phrases:
     is_plain = text.isascii()
     if ":" in text and text.count(":") > 1:
         text, shortcodes = _SHORTCODES.subn(" ", text)

@@ -1,9 +1,8 @@
-"""`loopfuse replay` on each format, at two sizes ten times apart: python -m benchmarks.replay [messages]
+"""`loopfuse replay` on each format, at two sizes ten times apart.
 
 Beside each run stands the time that merely parsing the same export with `json` takes.
 """
 
-import argparse
 import itertools
 import json
 import random
@@ -17,6 +16,7 @@ from benchmarks.arena.room import Post
 from benchmarks.arena.texts import acknowledgement, alert, prose
 from benchmarks.exports import WRITERS
 
+MESSAGES = 1_000_000
 START = 1_800_000_000.0
 # Runs the command as a grandchild, whose peak memory is then not mixed up with this process's.
 METER = """
@@ -81,19 +81,13 @@ def measure(*arguments):
     return done.stdout, time.perf_counter() - began, float(cpu), int(kilobytes) / 1024
 
 
-def main():
-    histories = {history.__name__: history for history in (workspace, crowd, agents)}
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.replay")
-    parser.add_argument("messages", type=int, nargs="?", default=1_000_000)
-    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
-    parser.add_argument("--histories", nargs="+", choices=histories, default=list(histories))
-    asked = parser.parse_args()
+def speed():
     print("history    format    messages  export MB  wall s   CPU s  x json  x a tenth  peak MB  loops")
-    for name, form in itertools.product(asked.histories, asked.formats):
+    for history, form in [*((workspace, form) for form in WRITERS), (crowd, "slack"), (agents, "slack")]:
         earlier = None
-        for count in (asked.messages // 10, asked.messages):
+        for count in (MESSAGES // 10, MESSAGES):
             with tempfile.TemporaryDirectory() as folder:
-                export = WRITERS[form](posts(histories[name], count), Path(folder))
+                export = WRITERS[form](posts(history, count), Path(folder))
                 size = sum(file.stat().st_size for file in Path(folder).rglob("*")) / 2**20
                 output, wall, cpu, peak = measure("-m", "loopfuse", "replay", export, "--json")
                 parsing = measure("-c", PARSE, export)[2]
@@ -101,12 +95,8 @@ def main():
             assert (report["messages"], report["broken"]) == (count, [])
             growth = f"{cpu / earlier:.1f}" if earlier else ""
             print(
-                f"{name:10} {form:8} {count:9,} {size:10.0f} {wall:7.1f} {cpu:7.1f} {cpu / parsing:7.1f} "
+                f"{history.__name__:10} {form:8} {count:9,} {size:10.0f} {wall:7.1f} {cpu:7.1f} {cpu / parsing:7.1f} "
                 f"{growth:>10} {peak:8.0f} {len(report['loops']):6}",
                 flush=True,
             )
             earlier = cpu
-
-
-if __name__ == "__main__":
-    main()

@@ -21,7 +21,7 @@ from loopfuse.core.config.keys import is_url
 from loopfuse.gateway import frames, identity
 from loopfuse.gateway.config_files import ConfigFiles
 from loopfuse.gateway.credentials import find_secret, load_credentials, secret_file
-from loopfuse.gateway.state_files import find_address
+from loopfuse.gateway.state_files import find_address, recorded_configs
 
 CONNECT_SECONDS = 10.0
 CALL_SECONDS = 60.0  # listing a large shared store takes a while
@@ -153,8 +153,10 @@ class Remote:
 
 def find_gateway(path: Path | None, url: str | None) -> Remote:
     """At `url`, or else at the recorded address, or else at a port that the config sets. Raises `Failure`."""
-    file = None if path is None else absolute(Path(), path)
     try:
+        if path is None and url is None:
+            path = _only_recorded_config()
+        file = None if path is None else absolute(Path(), path)
         config = _read_needed_keys(file)
         recorded = find_address(file) if url is None else None
         address = _parse(url) if url is not None else _url_of(recorded or _configured_address(config, path))
@@ -167,6 +169,15 @@ def find_gateway(path: Path | None, url: str | None) -> Remote:
     return Remote(
         address, file, secret, checks_config=url is None, checks_state=bool(recorded or is_generated)
     )
+
+
+def _only_recorded_config() -> Path | None:
+    configs = recorded_configs()
+    if None in configs or not configs:
+        return None
+    if len(configs) > 1:
+        raise Failure(Exit.USAGE, f"name the config that you mean: {', '.join(map(str, configs))}")
+    return configs[0]
 
 
 def _find_secret(config: Config, *, is_located: bool) -> str:

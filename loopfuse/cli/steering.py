@@ -29,7 +29,7 @@ def status(
     Parameters
     ----------
     config
-        The config file that the gateway runs on. Left out, the gateway that runs on none.
+        The config file that the gateway runs on. It can be left out if only one is running.
     url
         The address of a gateway elsewhere, such as https://bots.example:18789.
     most
@@ -68,7 +68,7 @@ def release(
     Parameters
     ----------
     config
-        The config file that the gateway runs on. Left out, the gateway that runs on none.
+        The config file that the gateway runs on. It can be left out if only one is running.
     channel
         The channel's name, such as matrix.
     account

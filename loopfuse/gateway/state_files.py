@@ -28,7 +28,12 @@ def write_atomically(file: Path, text: str) -> None:
 
 def record_address(config: Path | None, address: tuple[str, int]) -> None:
     host, port = address
-    record = {"host": _WILDCARDS.get(host, host), "port": port, "pid": os.getpid()}
+    record = {
+        "host": _WILDCARDS.get(host, host),
+        "port": port,
+        "pid": os.getpid(),
+        "config": config and str(config),
+    }
     write_atomically(_address_file(config), json.dumps(record))
 
 
@@ -46,6 +51,12 @@ def find_address(config: str | os.PathLike[str] | None) -> tuple[str, int] | Non
     except FileNotFoundError:
         return None
     return record["host"], record["port"]
+
+
+def recorded_configs() -> list[Path | None]:
+    """What each gateway with a recorded address runs on."""
+    records = (json.loads(file.read_bytes()) for file in sorted(_address_file(None).parent.glob("*.json")))
+    return [record["config"] and Path(record["config"]) for record in records]
 
 
 def _address_file(config: str | os.PathLike[str] | None) -> Path:

@@ -177,6 +177,15 @@ async def test_a_long_list_is_cut_for_people_only(gateway, file, loopfuse):
     assert len(json.loads((await loopfuse("status", file, "--most", 2, "--json")).out)["stopped"]) == 3
 
 
+async def test_the_config_can_be_left_out_while_only_one_gateway_runs(gateway, file, loopfuse, tmp_path):
+    await trip(gateway)
+    assert len(json.loads((await loopfuse("status", "--json")).out)["stopped"]) == 1
+    (other := tmp_path / "other").mkdir()
+    async with running_gateway(other):
+        ran = await loopfuse("release", "--all")
+    assert (ran.status, str(file) in ran.err, str(other) in ran.err) == (2, True, True)
+
+
 async def test_release_lifts_only_what_matches(gateway, file, loopfuse):
     for room in ("-1001", "b", "c"):
         await trip(gateway, conversation=room)

@@ -14,6 +14,7 @@ from benchmarks.exports import WRITERS, number, write_discord, write_element, wr
 from loopfuse import sdk
 from loopfuse.channels.local import LocalChannel
 from loopfuse.sdk.discovery import Plugins
+from tests.support import histories
 from tests.support.histories import START, record, said, thanks, write_json
 
 POSTS = said(thanks())
@@ -203,3 +204,11 @@ def test_the_progress_bar_goes_to_a_terminal_and_leaves_the_json_clean(tmp_path)
     os.close(terminal)
     assert json.loads(done.stdout)["suppressed"] == 34
     assert all(word in shown for word in ("Reading", "Replaying", "100%"))
+
+
+def test_trips_are_left_out_of_the_log_only_while_it_runs(replay, tmp_path, caplog):
+    export = write_facts(POSTS, tmp_path)
+    replay(export)
+    assert caplog.records == []
+    histories.report(export)
+    assert {record.trip.reason for record in caplog.records} == {"stale_turns"}

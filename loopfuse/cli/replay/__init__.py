@@ -29,12 +29,10 @@ def replay_command(
     bots: Sequence[str],
     wants_json: bool,
 ) -> int:
-    # The report tells of each stop, so the guard's warnings would only repeat it.
-    logging.getLogger("loopfuse.guard").addFilter(lambda record: "failed" in record.getMessage())
     findings, errors = Findings(), list[str]()
     try:
         config = read_guard_config(config_file)
-        with _progress_bar() as progress:
+        with _trips_unlogged(), _progress_bar() as progress:
             replay(exports, config, findings, guarded=guarded, account=account, bots=bots, progress=progress)
     except ConfigError as error:
         errors += error.problems
@@ -59,6 +57,21 @@ def replay_command(
         for line in lines:
             print(f"{kind}: {visible(line)}", file=sys.stderr)
     return 1 if errors else 0
+
+
+@contextmanager
+def _trips_unlogged() -> Iterator[None]:
+    """The report tells of each stop, so the guard's warnings would only repeat it."""
+
+    def is_no_trip(record: logging.LogRecord) -> bool:
+        return not hasattr(record, "trip")
+
+    logger = logging.getLogger("loopfuse.guard")
+    logger.addFilter(is_no_trip)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_no_trip)
 
 
 @contextmanager

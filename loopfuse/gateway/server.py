@@ -206,9 +206,10 @@ class Server:
             del self._requests[id(request)]
             return await self._rpc.serve(request, self._http)
         if (handlers := self._routes.get(path)) is not None:
-            if request.method not in handlers:
+            method = "GET" if request.method == "HEAD" and "HEAD" not in handlers else request.method
+            if method not in handlers:
                 raise web.HTTPMethodNotAllowed(request.method, handlers)
-            return await handlers[request.method](request)
+            return await handlers[method](request)
         listener = self._service.supervisor.listener
         if self._names_a_hook(path) and not listener.serves(path):
             raise web.HTTPNotFound(text="Hooks are off; set hooks.enabled and hooks.token in the config")

@@ -226,3 +226,10 @@ async def test_explain_shows_no_secret(tmp_path, monkeypatch):
         assert sorted(rows["allowFrom"]["value"]) == [REDACTED, "zoë"]
         assert (rows["responder"]["value"], rows["maxBotTurns"]["value"]) == ({"url": REDACTED}, 9)
         assert (len(rows["bots"]["value"]), rows["bots"]["leftOut"]) == (200, 50)
+
+
+async def test_an_uptime_check_may_ask_for_the_pages_head(tmp_path):
+    async with small_gateway(tmp_path) as gateway:
+        response = await gateway.request("HEAD", "/")
+        assert (response.status, await response.read()) == (200, b"")
+        assert (await gateway.request("HEAD", "/metrics")).status == 401

@@ -1,6 +1,9 @@
 """What a replay makes of histories that no guard touched."""
 
+import json
 import random
+from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 from hypothesis import given, settings
@@ -11,8 +14,8 @@ from benchmarks.arena.policies import Loopfuse
 from benchmarks.arena.room import US
 from benchmarks.arena.scoring import offered, play
 from benchmarks.arena.texts import acknowledgement, alert, prose
-from benchmarks.exports import write_facts
-from tests.support.histories import record, report, said, thanks
+from benchmarks.exports import write_discord, write_element, write_facts, write_slack
+from tests.support.histories import record, report, said, thanks, write_json
 
 # These hold a real loop, or text that the guard itself takes for one on some seeds.
 NOT_ONLY_WORK = {"feed_beside_loop", "feed_that_thanks_us", "feed_beside_review", "moves_in_a_sentence"}
@@ -43,10 +46,121 @@ def alerts(times, answerers=("triage",), rng=None):
         yield from ((at + rng.uniform(2, 9), bot, "Paged the on-call engineer.") for bot in answerers)
 
 
+def in_turn(delays, count=100, text=None):
+    """Ping and pong alternate. Each of the two `delays` is seconds, a range of them or a function of `Random`."""
+    rng = random.Random(0)
+    draws = (delays[n % 2] for n in range(count - 1))
+    gaps = (d(rng) if callable(d) else rng.uniform(*d) if isinstance(d, tuple) else d for d in draws)
+    return said(
+        (at, ("ping", "pong")[n % 2], next(text) if text else ("Thanks!", "You are welcome!")[n % 2])
+        for n, at in enumerate(accumulate(gaps, initial=0))
+    )
+
+
+def mentioning(posts):
+    return [replace(post, to="ping" if post.sender == "pong" else "pong") for post in posts]
+
+
+def like_a_model(rng):
+    return rng.lognormvariate(3.4, 1)
+
+
+LOPSIDED = [(5, 30), (2, 10), (1, 10), (2, 60), (5, 300), ((1, 3), (298, 302)), ((0.5, 1.5), like_a_model)]
+
+
+@pytest.mark.parametrize("is_fresh", [False, True])
+@pytest.mark.parametrize("delays", LOPSIDED)
+def test_a_lopsided_loop_is_sure_with_mentions_and_doubtful_without(tmp_path, delays, is_fresh):
+    posts = in_turn(delays, 300, prose(random.Random(0))) if is_fresh else in_turn(delays)
+    for is_doubtful, written in ((False, mentioning(posts)), (True, posts)):
+        found = report(write_slack(written, tmp_path / str(is_doubtful)))
+        assert ([loop["could_be_feed"] for loop in found["loops"]], found["feeds"]) == ([is_doubtful], [])
+        assert found["saved"] > len(posts) / 2
+
+
+# A bot that looks for messages twice a minute keeps a clock, so only what it refers to shows the loop.
+POLLING = said(
+    (30 * (n // 2) + n % 2 * random.Random(n).uniform(2, 9), ("ping", "pong")[n % 2], "Thanks, all set here.")
+    for n in range(100)
+)
+
+
+def test_a_mention_or_a_quote_outweighs_a_clock(judge, tmp_path):
+    assert judge(POLLING)["loops"] == []
+    assert len(report(write_slack(mentioning(POLLING), tmp_path))["loops"]) == 1
+    quoting = [
+        replace(post, text=f"> {post.text}\nOK") if post.sender == "ping" else post for post in POLLING
+    ]
+    assert len(judge(quoting)["loops"]) == 1
+
+
+@pytest.mark.parametrize("write", [write_discord, write_element])
+def test_a_reply_outweighs_a_clock(tmp_path, write):
+    file = write(POLLING, tmp_path)
+    document = json.loads(file.read_text("utf-8"))
+    for before, message in zip(document["messages"], document["messages"][1:], strict=False):
+        if write is write_discord:
+            message["reference"] = {"messageId": before["id"]}
+        else:
+            message["content"]["m.relates_to"] = {"m.in_reply_to": {"event_id": before["event_id"]}}
+    assert len(report(write_json(file, document))["loops"]) == 1
+
+
+@pytest.mark.parametrize(
+    "scenario", [scenarios.heartbeat, scenarios.sparse_alerts, hard_work.busy_irregular_feed], ids=name
+)
+def test_a_feed_may_mention_the_bot_that_handles_it(tmp_path, scenario):
+    assert report(write_slack(record(scenario, 100), tmp_path))["loops"] == []
+
+
+@pytest.mark.parametrize("jitter", [0, 2])
+@pytest.mark.parametrize(
+    ("hours", "apart", "days"), [(24, 8, 5), (168, 72, 7), (24, 5, 7), (24, 12, 7), (24, 1, 7), (1, 0.25, 7)]
+)
+def test_two_scheduled_bots_are_in_no_loop(judge, hours, apart, days, jitter):
+    rng = random.Random(0)
+    found = judge(
+        said(
+            (3600 * (hours * n + offset) + rng.uniform(0, jitter), bot, text)
+            for n in range(60)
+            for offset, bot, text in ((0, "standup", "Time for standup!"), (apart, "backup", "Backup done."))
+            if n % 7 < days
+        )
+    )
+    assert (found["loops"], found["suppressed"]) == ([], 0)
+
+
+@pytest.mark.parametrize("delays", [(600, 600), (1800, 1800), (3600, 3600), (5, 3600), (900, 1800)])
+def test_a_slow_loop_with_fixed_gaps_is_found(judge, delays):
+    [loop] = judge(in_turn(delays))["loops"]
+    assert loop["saved"] > 90
+
+
+@pytest.mark.parametrize("gaps", [(600, 3600), (3600, 86_400)])
+def test_an_answered_feed_with_long_uneven_gaps_is_no_loop(judge, gaps):
+    assert judge(in_turn(((2, 6), gaps)))["loops"] == []
+
+
+@pytest.mark.parametrize("bots", [3, 6])
+def test_an_even_round_robin_is_not_doubtful(judge, bots):
+    [loop] = judge(said((10 * n, f"bot{n % bots}", "Thanks, all set here.") for n in range(90)))["loops"]
+    assert not loop["could_be_feed"]
+
+
+def test_an_exempt_bots_own_guard_still_stops_a_loop(judge):
+    posts, config = said(thanks(gap=30)), limits(exempt=["ping"])
+    assert judge(posts, config)["saved"] == judge(posts, guarded="ping")["saved"] == 32
+    assert judge(posts, config, guarded="pong")["suppressed"] == 0
+
+
 @pytest.mark.parametrize("mentions", [True, False])
 @pytest.mark.parametrize("scenario", scenarios.LOOPS + hard_loops.HARD_LOOPS, ids=name)
 def test_a_recorded_loop_is_reported_once(judge, scenario, mentions):
     found = judge(record(scenario, 100, mentions=mentions))
+    if scenario is hard_loops.daily_repeats and not mentions:
+        # With no mention, it is the same history as two daily jobs twelve hours apart.
+        assert found["loops"] == []
+        return
     [loop] = found["loops"]
     assert US in loop["bots"]
     assert loop["saved"] > found["messages"] / 2

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from loopfuse.channels.discord.content import SPEECH_TYPES, text_of
-from loopfuse.sdk import BrokenRecord, ExportFile, ExportReader, Facts, required
+from loopfuse.sdk import BrokenRecord, Export, ExportFile, ExportReader, Facts, required
 
 # The exporter writes a type that it has no name for as its number.
 _SPEECH = frozenset({"Default", "Reply", "ChatInputCommand", "ContextMenuCommand", *map(str, SPEECH_TYPES)})
@@ -18,6 +18,10 @@ _DIRECT_MESSAGES = "0"  # in place of a guild's id
 
 class ChatExporterJson(ExportReader):
     title = "DiscordChatExporter JSON"
+
+    def __init__(self, export: Export) -> None:
+        super().__init__(export)
+        self._last_bot_post = "", ""  # its id and its sender
 
     def read(self, file: ExportFile) -> bool:
         match file.preview():
@@ -50,6 +54,13 @@ class ChatExporterJson(ExportReader):
         message_id, author = required(record, "id", str), required(record, "author", dict)
         sender, is_bot = required(author, "id", str), required(author, "isBot", bool)
         mentions = record.get("mentions")
+        addressee = mentions[0]["id"] if mentions else ""
+        if is_bot:
+            if (reference := record.get("reference")) and reference.get("messageId") == self._last_bot_post[
+                0
+            ]:
+                addressee = addressee or self._last_bot_post[1]
+            self._last_bot_post = message_id, sender
         self.export.name(sender, author.get("nickname") or author.get("name"))
         self.export.add(
             Facts(
@@ -57,7 +68,7 @@ class ChatExporterJson(ExportReader):
                 "",
                 room,
                 sender,
-                mentions[0]["id"] if mentions else "",
+                addressee,
                 is_bot,
                 message_id,
                 _text(record),

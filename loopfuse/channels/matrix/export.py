@@ -17,6 +17,7 @@ class ElementExport(ExportReader):
     def __init__(self, export: Export) -> None:
         super().__init__(export)
         self._events = EventReader("", export.channel, finds_mentions=False)
+        self._last_post = "", ""  # its id and its sender
 
     def read(self, file: ExportFile) -> bool:
         preview = file.preview()
@@ -55,4 +56,9 @@ class ElementExport(ExportReader):
             match content:
                 case {"m.mentions": {"user_ids": [str(first), *_]}}:
                     facts.receiver = first
+                case {"m.relates_to": {"m.in_reply_to": {"event_id": replied}} as relation}:
+                    # In a thread, clients point every message at the one before it.
+                    if replied == self._last_post[0] and not relation.get("is_falling_back"):
+                        facts.receiver = self._last_post[1]
+            self._last_post = event["event_id"], facts.sender
         self.export.add(facts)

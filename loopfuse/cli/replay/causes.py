@@ -1,4 +1,4 @@
-"""Works out from a room's timing which bot messages no other bot's answer can have caused."""
+"""Works out from a room's mentions and timing which bot messages no other bot's answer can have caused."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise
-from statistics import fmean
+from statistics import fmean, median
 from typing import TypeVar
 
 from loopfuse.cli.replay import rhythm
 from loopfuse.cli.replay.history import History
-from loopfuse.cli.replay.rhythm import Partner, Step
-from loopfuse.core.rules.habits import PART_SECONDS, wording_of
+from loopfuse.cli.replay.rhythm import HOUR, JUST_NOW_SECONDS, Partner, Step
+from loopfuse.core.rules.habits import PART_SECONDS, SLOWEST_ANSWER_SECONDS, wording_of
 from loopfuse.core.rules.phrases import phrases_of
 from loopfuse.core.rules.trust import PATIENCE_SECONDS
 
@@ -28,6 +28,8 @@ DOUBTFUL = 1  # so may this, though it could as well be a feed's
 FOLLOW_UP = 2  # it answers a feed or a person
 OWN_ACCORD = 3
 
+_LATEST_ANSWER_SECONDS = 1.5 * HOUR  # unless the bots address each other
+_QUOTED_CHARACTERS = 20
 _SAMPLE = 200
 _MAX_PARTS, _MAX_PARTNERS, _MAX_DEPTH = 12, 8, 8
 _OWN_THREAD_POSTS = 8
@@ -79,11 +81,8 @@ class _Room:
         self._stretches: list[tuple[_Stream, Sequence[int]]] = []  # those that may be answers
 
     def label(self) -> bytearray:
-        for sender, posts in self._posts.items():
-            if sender in self._history.exempt:
-                for post in posts:
-                    self._causes[post] = OWN_ACCORD
-            elif len(posts) > 1:
+        for posts in self._posts.values():
+            if len(posts) > 1:
                 for in_thread in self._by_thread(posts):
                     stream = _Stream(in_thread, self._times, self._before)
                     if len(stream.turns) > 1:
@@ -142,16 +141,31 @@ class _Room:
         sample = [turn for turn in _sample(rest) if not self._answers_a_person(stream, turn)]
         steps = [self._step(stream, turn) for turn in sample]
 
-        if is_multiplying:
+        messages = [stream.turns[turn] for turn in sample]
+        delay = median([self._delay(message) for message in messages] or [0.0])
+        alternates = rhythm.alternates(steps)
+        is_mutual = alternates and _mostly(map(self._is_mutual, messages))
+        # A feed may mention the bot that handles it, so past two minutes the mentions must go both ways.
+        is_reply = (
+            alternates
+            and delay <= (SLOWEST_ANSWER_SECONDS if is_mutual else JUST_NOW_SECONDS)
+            and _mostly(map(self._replies, messages))
+        )
+
+        if is_multiplying or (is_reply and delay <= JUST_NOW_SECONDS):
             is_own = False
-        elif is_own := rhythm.is_random(steps):
+        elif is_own := not is_reply and rhythm.is_random(steps):
             runs = (_faster_runs(gaps, span.start, _UNBROKEN) if depth else []) or runs
         else:
-            partners = self._partners(stream, sample)
-            is_own = rhythm.keeps_its_pace(steps) or rhythm.is_scheduled(steps, gaps, partners)
-        if feed and not is_own and rhythm.could_be_a_burst(steps):
-            # A burst of alerts is too short to show a rhythm, but it reads like the rest of its feed.
-            is_own = _reads_like(self._wordings(stream, rest, 8), feed)
+            is_slow_loop = is_mutual and rhythm.is_steady(steps) and not rhythm.is_doubtful(steps, delay)
+            is_own = (
+                rhythm.keeps_its_pace(steps)
+                or (delay > SLOWEST_ANSWER_SECONDS and rhythm.keeps_the_hour(steps) and not is_slow_loop)
+                or rhythm.is_scheduled(steps, gaps, self._partners(stream, sample), delay)
+            )
+        # A burst of alerts is too short to show a rhythm, but it reads like the rest of its feed.
+        is_like_feed = bool(feed) and not is_own and _reads_like(self._wordings(stream, rest, 8), feed)
+        is_own = is_own or (is_like_feed and not is_reply and rhythm.could_be_a_burst(steps))
 
         # The first turn has no gap to be judged by, and goes with the second.
         whole = range(0 if span.start == 1 else span.start, span.stop)
@@ -161,10 +175,12 @@ class _Room:
             if runs and not feed and len(rest := _outside(span, runs)) >= 2 * len(runs):
                 feed = self._wordings(stream, rest, 24)
         else:
-            self._mark(stream, whole, DOUBTFUL if rhythm.is_doubtful(steps) else ANSWER)
+            is_doubtful = not (is_reply and is_mutual) and (is_like_feed or rhythm.is_doubtful(steps, delay))
+            self._mark(stream, whole, DOUBTFUL if is_doubtful else ANSWER)
             if steps:
                 turns = chain(range(whole.start, span.start), rest)
-                self._mark_openers(stream, turns, rhythm.pause_between_runs(steps))
+                pause = rhythm.pause_between_runs(steps)
+                self._mark_openers(stream, turns, pause if is_mutual else min(pause, _LATEST_ANSWER_SECONDS))
             if rest:
                 self._stretches.append((stream, rest))
         for run in runs:
@@ -177,11 +193,32 @@ class _Room:
     def _mark_openers(self, stream: _Stream, turns: Iterable[int], silence: float) -> None:
         """A post out of a long silence answers nothing, as when a job starts."""
         for turn in turns:
-            if stream.gaps[turn] > silence:
-                message = stream.turns[turn]
-                before = self._before[message]
-                if before < 0 or self._times[message] - self._times[before] > silence:
-                    self._mark(stream, range(turn, turn + 1), OWN_ACCORD)
+            if stream.gaps[turn] > silence and self._delay(stream.turns[turn]) > silence:
+                self._mark(stream, range(turn, turn + 1), OWN_ACCORD)
+
+    def _delay(self, message: int) -> float:
+        """Since the last post of another bot."""
+        before = self._before[message]
+        return self._times[message] - self._times[before] if before >= 0 else math.inf
+
+    def _replies(self, message: int) -> bool:
+        """Whether it mentions, replies to or quotes the last other bot to post."""
+        history, before = self._history, self._before[message]
+        # A log of facts names a receiver for every message, mentioned or not.
+        is_mention = self._addresses(message, before) and history.senders[before] not in history.accounts
+        return is_mention or self._quotes(message, before)
+
+    def _is_mutual(self, message: int) -> bool:
+        """Whether it is meant for the last other bot to post, as that bot's post was for its sender."""
+        before = self._before[message]
+        return self._addresses(message, before) and self._addresses(before, message)
+
+    def _addresses(self, message: int, other: int) -> bool:
+        return other >= 0 and self._history.addressees[message] == self._history.senders[other]
+
+    def _quotes(self, message: int, other: int) -> bool:
+        text, quoted = self._history.texts[message] or "", self._history.texts[other] or ""
+        return other >= 0 and _QUOTED_CHARACTERS <= len(quoted) < len(text) and quoted in text
 
     def _label_follow_ups(self, stream: _Stream, turns: Sequence[int], prompts: Sequence[float]) -> None:
         """Two bots that both answer a feed take turns too, though neither answers the other."""
@@ -244,6 +281,11 @@ class _Room:
     def _wordings(self, stream: _Stream, sample: Sequence[int], most: int) -> list[int]:
         texts = (self._history.texts[stream.turns[turn]] for turn in _sample(sample, most))
         return [wording_of(phrases_of(text or "")) for text in texts]
+
+
+def _mostly(answers: Iterable[bool]) -> bool:
+    found = list(answers)
+    return 2 * sum(found) > len(found)
 
 
 def _reads_like(wordings: Sequence[int], feed: Sequence[int]) -> bool:

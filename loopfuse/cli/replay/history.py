@@ -18,7 +18,6 @@ class History:
     def __init__(self, first: Facts, limits: Sequence[Limits], marked_bots: Collection[str]) -> None:
         self.place = Place(first.channel, first.conversation)
         self.parent, self.is_direct = first.parent, first.is_direct
-        self.exempt = limits[0].exempt
         self.accounts: dict[str, str] = {}  # of the receivers that the export names
         self.roots: dict[str, int] = {}  # the message that each thread starts from
         self.times = array("d")

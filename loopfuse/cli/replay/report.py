@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 from loopfuse.cli.replay.findings import Broken, Feed, Findings, Loop, Near, Place
@@ -13,7 +13,7 @@ from loopfuse.core.verdict import Reason
 
 CAVEAT = (
     "History cannot show how a bot would have reacted to silence. A loop is taken to end at its first "
-    "suppressed message, and a feed is told from a loop by its timing alone."
+    "suppressed message, and a feed is told from a loop by mentions and timing alone."
 )
 
 _STEPS = 40
@@ -62,11 +62,7 @@ def as_text(findings: Findings) -> Iterator[str]:
         yield from paragraph(f"Records that are no message of their own: {', '.join(others)}.")
     if findings.broken_count:
         yield from paragraph(f"Broken records or files that were left out: {findings.broken_count:,}.")
-    saved = sum(loop.saved for loop in findings.loops)
-    yield from paragraph(
-        f"{_count(len(findings.loops), 'loop')}. The guard suppresses {_count(findings.suppressed, 'message')}"
-        + (f", and {saved:,} would never have been posted." if saved else ".")
-    )
+    yield from paragraph(_headline(findings))
     largest = set(sorted(findings.loops, key=lambda loop: -loop.saved)[:_MOST_LOOPS])
     for number, loop in enumerate(findings.loops, 1):
         if loop in largest:
@@ -84,6 +80,27 @@ def describe_broken(broken: Broken) -> str:
     return f"{broken.file}{line}{record}: {broken.problem}"
 
 
+def _headline(findings: Findings) -> str:
+    sure = [loop.saved for loop in findings.loops if not loop.could_be_feed]
+    doubtful = [loop.saved for loop in findings.loops if loop.could_be_feed]
+    parts = []
+    if sure:
+        parts.append(
+            f"{_count(len(sure), 'loop')}: the guard would have saved {_count(sum(sure), 'message')}."
+        )
+    if doubtful:
+        parts.append(
+            f"{_count(len(doubtful), 'doubtful loop')}: the guard would have saved {_count(sum(doubtful), 'message')}, "
+            "or none where one side is a feed."
+        )
+    parts = parts or ["No loops."]
+    if withheld := sum(feed.withheld.total() for feed in findings.feeds):
+        parts.append(
+            f"{_count(len(findings.feeds), 'feed')} would have had {_count(withheld, 'message')} withheld."
+        )
+    return " ".join(parts)
+
+
 def _loop_text(number: int, loop: Loop, findings: Findings) -> Iterator[str]:
     channel, start = loop.place.channel, loop.start
     threads = [thread for thread in loop.threads if thread is not None]
@@ -95,6 +112,10 @@ def _loop_text(number: int, loop: Loop, findings: Findings) -> Iterator[str]:
     if len(loop.bots) > _MOST_BOTS:
         bots += f" and {len(loop.bots) - _MOST_BOTS:,} more"
     counts, _, stop = _timeline(loop)
+    pace = len(loop.times) / len(counts)
+    if all(abs(total - step * pace) <= 2 for step, total in enumerate(accumulate(counts), 1)):
+        # Messages fall on one side or the other of a step's edge, which is no change of pace.
+        counts = [1] * len(counts)
     bars = _BARS if visible(_BARS) == _BARS else _PLAIN_BARS
     highest = max(counts)
     yield ""
@@ -110,8 +131,8 @@ def _loop_text(number: int, loop: Loop, findings: Findings) -> Iterator[str]:
         yield visible(f"  {heading:6} {text}")
     if loop.could_be_feed:
         yield from paragraph(
-            "It could be a feed: one side takes far longer than the other, and its timing does not show "
-            "that it waits for an answer. If it is, list it in exempt.",
+            "It could be a feed and the answers to it: the history does not show whether each bot waits for "
+            "the other. The live guard finds out by falling silent.",
             "  ",
         )
 

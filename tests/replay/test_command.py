@@ -25,6 +25,7 @@ def test_the_report_tells_the_loop_and_the_caveat_but_no_text(replay, tmp_path):
     done = replay(write_slack(POSTS, tmp_path), text=True)
     for part in (
         "Slack export: 40 messages in 1 conversation with 2 bots",
+        "1 loop: the guard would have saved 33 messages.",
         "Loop 1 in #lobby (C1)",
         f"ping (U{number('ping'):X})",
         "2027-01-15 08:00:00 UTC, for 6m 30s",
@@ -48,6 +49,22 @@ def test_the_report_tells_the_loop_and_the_caveat_but_no_text(replay, tmp_path):
 )
 def test_the_report_tells_feeds_doubts_and_near_misses(replay, tmp_path, scenario, part):
     assert part in replay(write_facts(record(scenario), tmp_path), text=True).out
+
+
+def test_doubtful_loops_are_counted_apart_with_no_advice_to_exempt(replay, tmp_path):
+    lopsided = [(90_000 + 35 * (n // 2) + n % 2 * 5, "ab"[n % 2], "Thanks, all set.") for n in range(100)]
+    out = replay(write_facts(said(thanks(), lopsided), tmp_path), text=True).out
+    assert (
+        "1 loop: the guard would have saved 33 messages. 1 doubtful loop: the guard would have saved 93"
+        in out
+    )
+    assert "exempt" not in out
+
+
+@pytest.mark.parametrize(("later_gap", "is_flat"), [(10, True), (5, False)])
+def test_the_timeline_is_flat_only_for_an_even_loop(replay, tmp_path, later_gap, is_flat):
+    export = write_facts(said(thanks(50), thanks(50, start=500, gap=later_gap)), tmp_path)
+    assert ("█" * 40 in replay(export, text=True).out) == is_flat
 
 
 def test_names_and_ids_cannot_steer_the_terminal(replay, tmp_path):

@@ -146,10 +146,58 @@ def test_the_header_may_follow_the_messages(replay, tmp_path):
 )
 def test_a_file_with_nothing_to_replay_is_refused_with_the_cause(replay, tmp_path, name, content, problem):
     (file := tmp_path / name).write_text(content)
-    done = replay(file)
+    done = replay(file, text=True)
     assert (done.code, done.out) == (1, "")
     assert str(file) in done.err
     assert problem in done.err
+
+
+def test_records_with_one_problem_are_told_together_and_listed_in_the_json(replay, tmp_path):
+    export = write_facts(POSTS, tmp_path)
+    edit_records(export, lambda records: [each | {"timestamp": 1000 * each["timestamp"]} for each in records])
+    done = replay(export)
+    assert (done.code, done.err.count("divide milliseconds"), "in 38 more records" in done.err) == (
+        1,
+        3,
+        True,
+    )
+    report = json.loads(done.out)
+    assert ([each["line"] for each in report["broken"]], report["errors"]) == (
+        [*range(1, 42)],
+        ["no message could be read"],
+    )
+
+
+@every_format
+def test_utf16_that_is_cut_inside_a_character_gives_what_it_holds(replay, tmp_path, form):
+    file = chat_file(export := WRITERS[form](POSTS, tmp_path))
+    file.write_bytes(file.read_text("utf-8").encode("utf-16")[:-181])
+    report = replay(export).report
+    [broken] = report["broken"]
+    assert (report["messages"], "invalid JSON" in broken["problem"]) == (40, True)
+
+
+@pytest.mark.parametrize("content", ['[{"id": "C1", "na', ""])
+def test_a_cut_list_of_slack_rooms_is_told_once_and_the_users_are_still_read(replay, tmp_path, content):
+    ((export := write_slack(POSTS, tmp_path)) / "channels.json").write_text(content)
+    report = replay(export).report
+    assert [broken["file"] for broken in report["broken"]] == [str(export / "channels.json")]
+    assert figures(report) == CLEAN
+
+
+def test_an_unflagged_bot_may_be_given_by_name(replay, tmp_path):
+    file = write_element(POSTS, tmp_path)
+    file.write_text(file.read_text("utf-8").replace("m.notice", "m.text"), "utf-8")
+    joins = [
+        {"type": "m.room.member", "state_key": f"@{user}:example.org", "content": {"displayname": name}}
+        for user, name in (("ping", "Ping"), ("pong", "Pong"))
+    ]
+    edit_records(file, lambda records: [*records, *joins, "broken"])
+    by_id = replay(file, "--as", "@ping:example.org", "--bot", "@pong:example.org").report
+    assert replay(file, "--as", "ping", "--bot", "Pong").report == by_id
+    assert (by_id["suppressed"], by_id["broken_count"], by_id["warnings"]) == (17, 1, [])
+    edit_records(file, lambda records: [*records, joins[0] | {"state_key": "@ann:example.org"}])
+    assert "'Ping' names several senders" in replay(file, "--bot", "Ping").err
 
 
 def test_a_missing_file_and_an_empty_folder_are_refused(replay, tmp_path):

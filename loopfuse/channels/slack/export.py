@@ -37,7 +37,8 @@ class SlackExport(ExportReader):
 
     def read(self, file: ExportFile) -> bool:
         name, folder = file.path.name, file.path.parent
-        if name in (*_ROOM_LISTS, *_USER_LISTS, *_OTHER_LISTS) and self._rooms_in(folder):
+        if name in (*_ROOM_LISTS, *_USER_LISTS, *_OTHER_LISTS) and self._listings_in(folder):
+            self._rooms_in(folder)
             return True
         room = self._rooms_in(folder.parent).get(_composed(folder.name))
         if not (room and _DAY.fullmatch(name)) and not _holds_messages(file.preview()):
@@ -53,11 +54,17 @@ class SlackExport(ExportReader):
     def _rooms_in(self, root: PurePosixPath) -> dict[str, str]:
         if root not in self._rooms:
             rooms = self._rooms[root] = {}
-            for listing in filter(None, (self.export.file(root / name) for name in _ROOM_LISTS)):
+            listings = self._listings_in(root)
+            for listing in listings:
                 listing.each(partial(self._take_room, rooms))
-            for listing in filter(None, (self.export.file(root / name) for name in _USER_LISTS if rooms)):
+            for listing in filter(None, (self.export.file(root / name) for name in _USER_LISTS if listings)):
                 listing.each(self._take_user)
         return self._rooms[root]
+
+    def _listings_in(self, root: PurePosixPath) -> list[ExportFile]:
+        """The lists of rooms, damaged ones too. Another format's file may have the same name."""
+        files = filter(None, (self.export.file(root / name) for name in _ROOM_LISTS))
+        return [file for file in files if not isinstance(file.preview(), dict)]
 
     def _take_room(self, rooms: dict[str, str], record: dict[str, Any]) -> None:
         room = required(record, "id", str)

@@ -10,14 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loopfuse.cli.replay.files import ReplayError
-from loopfuse.cli.replay.findings import MAX_BROKEN_LISTED, Findings
-from loopfuse.cli.replay.report import as_json, as_text, describe_broken
+from loopfuse.cli.replay.findings import Findings
+from loopfuse.cli.replay.report import as_json, as_text, broken_lines
 from loopfuse.cli.replay.run import Progress, replay
 from loopfuse.cli.replay.settings import read_guard_config
 from loopfuse.cli.terminal import visible
 from loopfuse.core.config import ConfigError
-
-_MOST_BROKEN = 100
 
 
 def replay_command(
@@ -41,17 +39,13 @@ def replay_command(
     except KeyboardInterrupt:
         return 130
 
-    if not errors:
-        print(
-            json.dumps(as_json(findings), indent=2) if wants_json else "\n".join(as_text(findings)),
-            flush=True,
-        )
-    problems = [describe_broken(broken) for broken in findings.broken[:_MOST_BROKEN]]
-    if unlisted := findings.broken_count - len(problems):
-        problems.append(f"{unlisted:,} more records are broken; --json lists the first {MAX_BROKEN_LISTED:,}")
+    if wants_json:
+        print(json.dumps(as_json(findings, errors), indent=2), flush=True)
+    elif not errors:
+        print("\n".join(as_text(findings)), flush=True)
     for kind, lines in (
         ("warning", findings.warnings),
-        ("error" if errors else "warning", problems),
+        ("error" if errors else "warning", broken_lines(findings)),
         ("error", errors),
     ):
         for line in lines:

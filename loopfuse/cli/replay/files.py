@@ -39,8 +39,10 @@ class Source:
         with self.open_bytes() as data:
             encoding = json.detect_encoding(data.read(4))
             data.seek(0)
-            # A stray byte in a name or a text must not cost the rest of the file.
-            with io.TextIOWrapper(data, encoding, "surrogateescape") as text:
+            # A stray byte in a name or a text must not cost the rest of the file, nor a cut one its start.
+            # Escapes keep two such ids apart, but cannot hold half of a UTF-16 character.
+            errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+            with io.TextIOWrapper(data, encoding, errors) as text:
                 yield text
 
 

@@ -98,6 +98,11 @@ class Findings:
         if len(self.broken) < MAX_BROKEN_LISTED:
             self.broken.append(broken)
 
+    def forget_records(self) -> None:
+        """Before the same files are read again."""
+        self.other_records.clear()
+        self.broken, self.broken_count = [], 0
+
     def warn(self, problem: str) -> None:
         if len(self.warnings) < _MAX_WARNINGS:
             self.warnings[problem] = None

@@ -30,15 +30,15 @@ class History:
         self._edits: dict[tuple[str | None, str], tuple[float, str | None]] = {}  # by id and sender
         self._limits = limits
         self._marked_bots = marked_bots
-        self._bots: dict[tuple[str, bool], bool] = {}
+        self.known_senders: dict[tuple[str, bool], bool] = {}  # whether a bot, by id and the export's flag
 
     def add(self, facts: Facts, at: float) -> None:
         sender = intern(facts.sender)
-        is_bot = self._bots.get((sender, facts.sender_is_bot))
+        is_bot = self.known_senders.get((sender, facts.sender_is_bot))
         if is_bot is None:
             flagged = facts.sender_is_bot or sender in self._marked_bots
             is_bot = any(sender in each.exempt or each.is_bot(sender, flagged) for each in self._limits)
-            self._bots[sender, facts.sender_is_bot] = is_bot
+            self.known_senders[sender, facts.sender_is_bot] = is_bot
         if facts.is_edit:
             if at >= self._edits.get((facts.id, sender), (0.0,))[0]:
                 self._edits[facts.id, sender] = at, facts.text

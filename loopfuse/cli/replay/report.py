@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import accumulate, islice
 from typing import Any
 
-from loopfuse.cli.replay.findings import Broken, Feed, Findings, Loop, Near, Place
+from loopfuse.cli.replay.findings import MAX_BROKEN_LISTED, Broken, Feed, Findings, Loop, Near, Place
 from loopfuse.cli.terminal import duration, paragraph, table, visible
 from loopfuse.core.verdict import Reason
 
@@ -19,6 +21,8 @@ CAVEAT = (
 _STEPS = 40
 _BARS, _PLAIN_BARS = " ▁▂▃▄▅▆▇█", " .:-=+*#@"
 _MOST_LOOPS, _MOST_ROWS, _MOST_BOTS = 20, 10, 6
+_MOST_PROBLEMS, _MOST_ALIKE = 30, 3
+_NUMBER = re.compile(r"\d[\d.e+]*")
 _KEYS = {
     Reason.PAIR_WINDOW: "maxEventsPerWindow",
     Reason.BOT_TURNS: "maxBotTurns",
@@ -26,7 +30,7 @@ _KEYS = {
 }
 
 
-def as_json(findings: Findings) -> dict[str, Any]:
+def as_json(findings: Findings, errors: Sequence[str] = ()) -> dict[str, Any]:
     return {
         "formats": list(findings.formats),
         "messages": findings.messages,
@@ -46,6 +50,7 @@ def as_json(findings: Findings) -> dict[str, Any]:
         "broken": [broken._asdict() for broken in findings.broken],
         "broken_count": findings.broken_count,
         "warnings": list(findings.warnings),
+        "errors": list(errors),
         "caveat": CAVEAT,
     }
 
@@ -74,7 +79,22 @@ def as_text(findings: Findings) -> Iterator[str]:
     yield from paragraph(CAVEAT)
 
 
-def describe_broken(broken: Broken) -> str:
+def broken_lines(findings: Findings) -> Iterator[str]:
+    """The first few records with each problem. Problems that differ only in a number are one."""
+    groups: dict[str, list[Broken]] = defaultdict(list)
+    for broken in findings.broken:
+        groups[_NUMBER.sub("", broken.problem)].append(broken)
+    unlisted = findings.broken_count
+    for group in islice(groups.values(), _MOST_PROBLEMS):
+        yield from map(_describe, group[:_MOST_ALIKE])
+        if len(group) > _MOST_ALIKE:
+            yield f"the same problem in {_count(len(group) - _MOST_ALIKE, 'more record')}, which --json lists"
+        unlisted -= len(group)
+    if unlisted:
+        yield f"{unlisted:,} more records are broken; --json lists the first {MAX_BROKEN_LISTED:,}"
+
+
+def _describe(broken: Broken) -> str:
     line = "" if broken.line is None else f", line {broken.line}"
     record = "" if broken.record is None else f", record {broken.record}"
     return f"{broken.file}{line}{record}: {broken.problem}"

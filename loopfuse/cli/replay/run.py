@@ -35,11 +35,26 @@ def replay(
     for warning in config.warnings:
         if PROTECTION in warning:  # the rest are about admission and responders
             findings.warn(warning)
-    reading = Reading(config, account, {*bots, *filter(None, [guarded])}, findings)
     with ExitStack() as zips:
         sources = [source for export in exports for source in find_sources(export, zips)]
         size = sum(source.size for source in sources)
-        reading.read(sources, lambda done: progress("Reading", done, size))
+
+        def read(marked: set[str]) -> Reading:
+            reading = Reading(config, account, marked, findings)
+            reading.read(sources, lambda done: progress("Reading", done, size))
+            return reading
+
+        reading = read({*bots, *filter(None, [guarded])})
+        if bots or guarded is not None:
+            is_bot = _senders(reading)
+            bots = [_id_of("--bot", bot, is_bot, findings) for bot in bots]
+            guarded = guarded and _id_of("--as", guarded, is_bot, findings)
+            marked = {*bots, *filter(None, [guarded])}
+            # Names may come last in an export, and the words of those who passed for people were not kept.
+            if any(sender in marked and not flag for (_, sender), flag in is_bot.items()):
+                reading.rooms.clear()
+                findings.forget_records()
+                reading = read(marked)
 
     rooms = [(room, room.settle(), room.bot_posts()) for _, room in sorted(reading.rooms.items())]
     reading.rooms.clear()
@@ -59,8 +74,13 @@ def replay(
     findings.start = min((room.times[0] for room, _, _ in rooms if room.times), default=None)
     findings.end = max((room.times[-1] for room, _, _ in rooms if room.times), default=None)
     _warn_of_missing_bots(findings, senders, bots)
-    if guarded is not None and not any(guarded in room.accounts for room, _, _ in rooms):
-        guarded = _find_bot(findings, guarded)
+    if guarded is not None and not any(
+        guarded in room.accounts or guarded in posts for room, _, posts in rooms
+    ):
+        known = _listed(findings, findings.bots) or "none"
+        is_person = any(sender == guarded for _, sender in senders)
+        problem = "is listed in the config's people" if is_person else "posts nothing in this export"
+        raise ReplayError(f"--as {guarded!r} {problem}. The bots: {known}")
 
     done = 0
     while rooms:
@@ -90,7 +110,7 @@ def _warn_of_missing_bots(
     for bot in marked:
         if bot not in ids:
             findings.warn(
-                f"--bot {bot!r} posts nothing in this export; give an id in full. Others: {busiest}"
+                f"--bot {bot!r} posts nothing in this export; give its name or id in full. Others: {busiest}"
             )
     if not senders:
         findings.warn("the export holds no messages")
@@ -104,14 +124,26 @@ def _warn_of_missing_bots(
         )
 
 
-def _find_bot(findings: Findings, asked: str) -> str:
-    found = {bot for _, bot in findings.bots if bot == asked} or {
-        key[1] for key in findings.bots if findings.names.get(key, "").casefold() == asked.casefold()
+def _senders(reading: Reading) -> dict[tuple[str, str], bool]:
+    """Whether each is a bot, by channel and id."""
+    return {
+        (room.place.channel, sender): is_bot
+        for room in reading.rooms.values()
+        for (sender, _), is_bot in room.known_senders.items()
     }
-    if len(found) == 1:
-        return found.pop()
-    problem = "names several bots, so give its id" if found else "posts nothing in this export"
-    raise ReplayError(f"--as {asked!r} {problem}. The bots: {_listed(findings, findings.bots) or 'none'}")
+
+
+def _id_of(option: str, asked: str, is_bot: dict[tuple[str, str], bool], findings: Findings) -> str:
+    """The sender with this id, or else with this name. Anyone can take a bot's name, so bots come first."""
+    if any(sender == asked for _, sender in is_bot):
+        return asked
+    named = [key for key in is_bot if findings.names.get(key, "").casefold() == asked.casefold()]
+    named = [key for key in named if is_bot[key]] or named
+    if len({sender for _, sender in named}) > 1:
+        raise ReplayError(
+            f"{option} {asked!r} names several senders, so give an id: {_listed(findings, Counter(named))}"
+        )
+    return named[0][1] if named else asked
 
 
 def _listed(findings: Findings, senders: Counter[tuple[str, str]]) -> str:

@@ -107,7 +107,7 @@ def replay_export(
     account
         The account of the config whose settings the bots get.
     bot
-        The id of a bot that the export does not flag. Repeat it for each.
+        A bot that the export does not flag, by id or name. Repeat it for each.
     json
         Print the report as JSON.
     """

@@ -107,7 +107,9 @@ def test_a_reply_outweighs_a_clock(tmp_path, write):
 
 
 @pytest.mark.parametrize(
-    "scenario", [scenarios.heartbeat, scenarios.sparse_alerts, hard_work.busy_irregular_feed], ids=name
+    "scenario",
+    [scenarios.heartbeat, scenarios.sparse_alerts, hard_work.busy_irregular_feed, hard_work.three_feeds],
+    ids=name,
 )
 def test_a_feed_may_mention_the_bot_that_handles_it(tmp_path, scenario):
     assert report(write_slack(record(scenario, 100), tmp_path))["loops"] == []

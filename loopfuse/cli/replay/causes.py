@@ -202,8 +202,11 @@ class _Room:
         return self._times[message] - self._times[before] if before >= 0 else math.inf
 
     def _replies(self, message: int) -> bool:
-        """Whether it mentions, replies to or quotes the last other bot to post."""
+        """Whether it mentions, replies to or quotes the last other bot to post, which had just answered its sender."""
         history, before = self._history, self._before[message]
+        # Feeds that share a handler often post just after its answer to another of them.
+        if before < 0 or history.senders[self._before[before]] != history.senders[message]:
+            return False
         # A log of facts names a receiver for every message, mentioned or not.
         is_mention = self._addresses(message, before) and history.senders[before] not in history.accounts
         return is_mention or self._quotes(message, before)
@@ -218,7 +221,7 @@ class _Room:
 
     def _quotes(self, message: int, other: int) -> bool:
         text, quoted = self._history.texts[message] or "", self._history.texts[other] or ""
-        return other >= 0 and _QUOTED_CHARACTERS <= len(quoted) < len(text) and quoted in text
+        return _QUOTED_CHARACTERS <= len(quoted) < len(text) and quoted in text
 
     def _label_follow_ups(self, stream: _Stream, turns: Sequence[int], prompts: Sequence[float]) -> None:
         """Two bots that both answer a feed take turns too, though neither answers the other."""

@@ -65,7 +65,7 @@ def speed():
         "in Cyrillic": of_length((text.translate(_CYRILLIC) for text in prose(rng)), 200),
         "without spaces": of_length(unspaced_prose(rng), 200),
         "4,000 characters": of_length(prose(rng), 4_000),
-        "100,000 characters": itertools.cycle(itertools.islice(of_length(prose(rng), 100_000), 99)),
+        "100,000 characters": (text * 25 for text in of_length(prose(rng), 4_000)),
     }
     cases = {name: partial(microseconds_per_check, texts) for name, texts in kinds.items()}
     usual = cases["200 characters of prose"]

@@ -59,7 +59,8 @@ class Journal:
 
     def due(self, most: int) -> list[Key]:
         """The conversations that have waited longest."""
-        return list(islice(self._unsent, most))
+        # Half of a long line, so that those callers can work while the server handles the other half.
+        return list(islice(self._unsent, min(most, max(most // 4, len(self._unsent) // 2))))
 
     def send(self, conversation: Key, stamp: bytes, now: float) -> Group:
         batch = self._sent[conversation] = self._unsent.pop(conversation)

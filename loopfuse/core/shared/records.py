@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable
+from functools import lru_cache
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any
@@ -27,6 +28,7 @@ from loopfuse.core.verdict import Reason, Verdict
 
 PREFIX = "loopfuse:1:"
 STAMP_BYTES = 8  # a value starts with them, and they differ with each write
+_REMEMBERED_DIGESTS = 4096
 
 _Reader = Callable[[Any], Any]
 
@@ -121,6 +123,7 @@ class Encoder:
             default=lambda value: _WRITERS[type(value)](value), unicode_errors="surrogatepass"
         )
         self._pack: Callable[[object], bytes] = packer.pack
+        self._digest = lru_cache(_REMEMBERED_DIGESTS)(self._compute_digest)
 
     def tag(self, key: Key) -> str:
         """What puts all of a conversation's keys in one Cluster slot, where one script can reach them."""
@@ -133,7 +136,7 @@ class Encoder:
     def value(self, key: Key, record: Record, stamp: bytes) -> bytes:
         return stamp + self._pack((key, record))
 
-    def _digest(self, ids: tuple[str, ...]) -> str:
+    def _compute_digest(self, ids: tuple[str, ...]) -> str:
         return blake2b(self._pack(ids), digest_size=12).hexdigest()
 
 

@@ -58,8 +58,9 @@ def microseconds_per_check(texts, *, rooms=200, threads=1, bots=1, of_our_answer
 
 
 def speed():
-    rng = random.Random()
+    rng = random.Random(1)
     kinds = {
+        "no text": itertools.repeat(None),
         "200 characters of prose": of_length(prose(rng), 200),
         "of alerts, with numbers": of_length(iter(partial(alert, rng), None), 200),
         "in Cyrillic": of_length((text.translate(_CYRILLIC) for text in prose(rng)), 200),

@@ -1,5 +1,6 @@
 """What the transport makes of each kind of gateway event, through discord.py."""
 
+import itertools
 import time
 
 import pytest
@@ -74,6 +75,7 @@ async def test_joins_pins_thread_starters_and_poll_results_are_nobodys(server, a
         (PERSON, "its role", {"mention_roles": [role_of(ANN)]}, True),
         (PERSON, "another bot", {"mention_roles": [role_of(BOB)], "mentions": [BOB]}, False),
     ],
+    ids=itertools.count(),  # the texts hold ids that differ from run to run
 )
 async def test_what_is_a_mention(server, account, author, text, fields, mentioned):
     await server.say(author, text, **fields)

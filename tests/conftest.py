@@ -17,4 +17,5 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith(_FOREIGN_PREFIXES) or name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)  # some tests run a pytest of their own
     monkeypatch.setenv("LOOPFUSE_STATE_DIR", str(tmp_path_factory.mktemp("state")))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
 from loopfuse.cli.logs import start_logging
+from loopfuse.core import faults
 from loopfuse.core.config import ConfigError
 from loopfuse.core.responders import ResponderError
 from loopfuse.sdk.wiring import as_config
@@ -23,8 +23,7 @@ def serve(path: Path | None, *, library_logs: bool) -> int:
     """Answer until stdin ends, and return the exit status."""
     handler = start_logging(library_logs=library_logs)
     if find_spec("acp") is None:
-        install = f'{shlex.quote(sys.executable)} -m pip install "loopfuse[acp]"'
-        log.error("loopfuse acp needs agent-client-protocol; install it with: %s", install)
+        log.error("loopfuse acp %s", faults.install_hint("agent-client-protocol", "loopfuse", "acp"))
         return 1
     from loopfuse.gateway.acp import Agent
 

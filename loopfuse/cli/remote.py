@@ -21,7 +21,7 @@ from loopfuse.core.config.keys import is_url
 from loopfuse.gateway import frames, identity
 from loopfuse.gateway.config_files import ConfigFiles
 from loopfuse.gateway.credentials import find_secret, load_credentials, secret_file
-from loopfuse.gateway.state_files import find_address, recorded_configs
+from loopfuse.gateway.state_files import find_address, reachable_host, recorded_configs
 
 CONNECT_SECONDS = 10.0
 CALL_SECONDS = 60.0  # listing a large shared store takes a while
@@ -216,7 +216,7 @@ def _configured_address(config: Config, path: Path | None) -> tuple[str, int]:
             f"no gateway is running {_on(path)}; {fix}, or pass --url if it has another machine or state folder",
         )
     host, port = config.gateway.address
-    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port
+    return reachable_host(host), port
 
 
 def _on(config: Path | None) -> str:

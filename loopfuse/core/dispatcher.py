@@ -42,11 +42,6 @@ def message_key(facts: Facts) -> tuple[str | None, ...]:
     return facts.channel, facts.account, facts.conversation, facts.id
 
 
-class _Admitted(Recent):
-    def forget(self, facts: Facts) -> None:
-        self._members.pop(message_key(facts), None)
-
-
 class Dispatcher:
     """Takes messages from channels and answers those that it should. Use it from one event loop."""
 
@@ -66,7 +61,7 @@ class Dispatcher:
         self.responder_watchers: list[Callable[[Facts, float, bool], object]] = []
         self._fallback = responder
         self._admission = Admission()
-        self._admitted = _Admitted(_REMEMBERED_MESSAGES)
+        self._admitted = Recent(_REMEMBERED_MESSAGES)
         self._queues = Queues(self._answer, queue_size)
         self._withheld = Withheld()
         self._responders = Responders()
@@ -160,7 +155,7 @@ class Dispatcher:
     def _end(self, job: Job, ending: Ending) -> None:
         # A platform's second copy is no retry, and part of a failed reply may have been posted.
         if job.done is not None and ending in (Ending.FAILED, Ending.SHED):
-            self._admitted.forget(job.facts)
+            self._admitted.discard(message_key(job.facts))
         job.end(ending)
 
     def _suppress(self, job: Job, verdict: Verdict) -> Outcome:

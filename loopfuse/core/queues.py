@@ -10,6 +10,7 @@ from enum import StrEnum
 
 from loopfuse.core.facts import Facts
 from loopfuse.core.reply import Reply, Send
+from loopfuse.core.tasks import start_in
 from loopfuse.core.verdict import Verdict
 
 MAX_PER_CONVERSATION = 1_000
@@ -66,9 +67,7 @@ class Queues:
         queue = self._queues.get(key)
         if queue is None:
             queue = self._queues[key] = deque()
-            worker = asyncio.create_task(self._work(key, queue))
-            self._workers.add(worker)
-            worker.add_done_callback(self._workers.discard)
+            start_in(self._workers, self._work(key, queue))
         shed = None
         if len(queue) >= self._per_conversation:
             shed = None if job.from_bot else next((other for other in queue if other.from_bot), None)

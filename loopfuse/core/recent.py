@@ -14,6 +14,9 @@ class Recent:
     def __contains__(self, member: Hashable) -> bool:
         return member in self._members
 
+    def discard(self, member: Hashable) -> None:
+        self._members.pop(member, None)
+
     def add(self, member: Hashable) -> bool:
         """True if it was not there yet."""
         if member in self._members:

@@ -11,6 +11,7 @@ from typing import Any
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
+from loopfuse.core.tasks import start_in
 from loopfuse.gateway import bounds, frames
 
 log = logging.getLogger("loopfuse.gateway")
@@ -65,9 +66,7 @@ class Connection:
                 await asyncio.wait(self.calls, return_when=asyncio.FIRST_COMPLETED)
 
     def begin(self, call: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(call)
-        self.calls.add(task)
-        task.add_done_callback(self.calls.discard)
+        start_in(self.calls, call)
 
     async def run(self, conversation: Coroutine[Any, Any, None]) -> None:
         """Let `conversation` read until it ends or `close` is called. The socket must be prepared."""

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from loopfuse.core import faults
 from loopfuse.core.limits import RestartLimiter, RestartPlan
+from loopfuse.core.tasks import start_in
 from loopfuse.gateway import bounds
 from loopfuse.gateway.patience import Patience
 
@@ -37,9 +38,7 @@ class Restarts:
         self._skip_deferral = skip_deferral or (plan.coalesced and self._skip_deferral)
         log.info("restart %s, due in %.1f s; reason: %r", plan.status, plan.delay_seconds, reason)
         if not plan.coalesced:
-            task = asyncio.create_task(self._restart_at(self._monotonic() + plan.delay_seconds))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            start_in(self._tasks, self._restart_at(self._monotonic() + plan.delay_seconds))
         return plan
 
     def patience(self, what: str) -> Patience:

@@ -15,6 +15,7 @@ from loopfuse.core.config import Config, ConfigError
 from loopfuse.core.config.document import absolute
 from loopfuse.core.limits import Limiters
 from loopfuse.core.reply import Responder
+from loopfuse.core.tasks import start_in
 from loopfuse.gateway import bounds
 from loopfuse.gateway.alerts import Alerts, alert_url
 from loopfuse.gateway.binding import ListenError, cannot_listen, listen_error, try_binding
@@ -143,7 +144,7 @@ class Service:
             self._go_deaf(error)
         self.alerts.start()
         await self.supervisor.start()
-        _keep(self._chores, self.live.watch())
+        start_in(self._chores, self.live.watch())
 
     async def close(self, grace_seconds: float = bounds.STOP_SECONDS) -> None:
         """Stop, after the replies in flight. If this is cancelled, call it again with no grace."""
@@ -159,7 +160,7 @@ class Service:
 
     def spawn(self, work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
         """A task that outlives its caller and restarts, and ends with the service."""
-        return _keep(self._tasks, work)
+        return start_in(self._tasks, work)
 
     def _configure(self) -> None:
         earlier, config = self.guard.config, self.config
@@ -179,7 +180,7 @@ class Service:
         await self.supervisor.update(self.restarts.patience("an account's change").wait_while)
         if self._must_move:
             # Apart, because the caller who asked for this is still waiting on the old port.
-            _keep(self._chores, self._move())
+            start_in(self._chores, self._move())
 
     async def _check_address(self, config: Config) -> None:
         """Saved, an address that cannot be bound would keep the next process from starting."""
@@ -271,13 +272,6 @@ class Service:
     def _go_deaf(self, error: Exception) -> None:
         self.supervisor.listener.reachable.clear()
         log.error("%s. The channels run on, without RPC, hooks or incoming webhooks", error)
-
-
-def _keep(tasks: set[asyncio.Task[Any]], work: Coroutine[Any, Any, ResultT]) -> asyncio.Task[ResultT]:
-    task = asyncio.create_task(work)
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)
-    return task
 
 
 async def _cancel(tasks: set[asyncio.Task[Any]]) -> None:

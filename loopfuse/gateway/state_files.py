@@ -26,10 +26,15 @@ def write_atomically(file: Path, text: str) -> None:
         Path(name).unlink(missing_ok=True)
 
 
+def reachable_host(host: str) -> str:
+    """Where a program on this machine finds a gateway that is bound to `host`."""
+    return _WILDCARDS.get(host, host)
+
+
 def record_address(config: Path | None, address: tuple[str, int]) -> None:
     host, port = address
     record = {
-        "host": _WILDCARDS.get(host, host),
+        "host": reachable_host(host),
         "port": port,
         "pid": os.getpid(),
         "config": config and str(config),

@@ -1,6 +1,7 @@
 """What a channel author imports."""
 
 from loopfuse.core.facts import Facts
+from loopfuse.core.latest import Latest
 from loopfuse.core.reply import SendError
 from loopfuse.core.shape import Rooms
 from loopfuse.sdk.channel import (
@@ -17,7 +18,6 @@ from loopfuse.sdk.channel import (
 )
 from loopfuse.sdk.exports import BrokenRecord, Export, ExportFile, ExportReader, required
 from loopfuse.sdk.gate import Gate
-from loopfuse.sdk.latest import Latest
 from loopfuse.sdk.retrying import TemporarySendError, retry_send
 
 __all__ = [

@@ -19,6 +19,7 @@ from loopfuse.core.dispatcher import Dispatcher
 from loopfuse.core.facts import Facts
 from loopfuse.core.recent import Recent
 from loopfuse.core.reply import Reply
+from loopfuse.core.tasks import start_in
 from loopfuse.sdk.channel import Channel, HttpHandler, Settings, Transport
 from loopfuse.sdk.splitting import MAX_PARTS, outgoing_parts
 from loopfuse.sdk.state import state_dir
@@ -129,9 +130,7 @@ class SupervisedAccount:
             await self._dispatch(facts)
             return
         # Waiting keeps messages in order, but a store that stalls must not hold up the people behind this one.
-        task = asyncio.create_task(self._dispatch(facts))
-        self._dispatching.add(task)
-        task.add_done_callback(self._dispatching.discard)
+        task = start_in(self._dispatching, self._dispatch(facts))
         await asyncio.wait([task], timeout=_STORE_SECONDS)
 
     async def _dispatch(self, facts: Facts) -> None:

@@ -6,7 +6,6 @@ import asyncio
 import logging
 import math
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -14,9 +13,11 @@ from typing import TypeVar
 from loopfuse.core import faults
 from loopfuse.core.facts import Facts
 from loopfuse.core.guard import Guard
+from loopfuse.core.latest import Latest
 from loopfuse.core.policy import Limits
 from loopfuse.core.recent import Recent
 from loopfuse.core.shared import Tentative
+from loopfuse.core.tasks import start_in
 from loopfuse.core.verdict import Verdict
 from loopfuse.sdk.quiet import Quiet
 
@@ -40,9 +41,8 @@ class _Presence:
     posted_at: float = -math.inf  # leaving out answers to people, which show no part in an exchange of bots
     bot_spoke_at: float | None = None  # another one, in the platform's time
     person_waits: bool = False
-    passed: dict[str, int] = field(
-        default_factory=dict
-    )  # each bot's allowed messages in a row since we posted
+    # Each bot's allowed messages in a row since we posted.
+    passed: Latest[str, int] = field(default_factory=lambda: Latest(_SENDERS))
     unchecked: Facts | None = None  # the last bot message since then that went by without a check
 
 
@@ -59,10 +59,10 @@ class Gate:
         self._lock = threading.Lock()
         self._quiet = Quiet()
         self.skips = self._quiet.skips
-        self._presences: OrderedDict[str, _Presence] = OrderedDict()
+        self._presences: Latest[str, _Presence] = Latest(_CONVERSATIONS)
         self._suppressed = Recent(_SUPPRESSED)
         self._faults = Recent(100)
-        self._waiting: set[asyncio.Task[None]] = set()  # the event loop holds its tasks only weakly
+        self._waiting: set[asyncio.Task[None]] = set()
 
     def admits(self, read: Reader[EventT], event: EventT) -> bool:
         """Whether handlers may see an event. For code that runs in a thread of its own."""
@@ -91,9 +91,7 @@ class Gate:
             if isinstance(decision, Facts):
                 verdict = self._guard.check(decision, dry_run=self._dry_run, wait=False)
                 if isinstance(verdict, Tentative):
-                    task = asyncio.create_task(self._pass_later(decision, verdict, deliver))
-                    self._waiting.add(task)
-                    task.add_done_callback(self._waiting.discard)
+                    start_in(self._waiting, self._pass_later(decision, verdict, deliver))
                     return
                 decision = self._settle(decision, verdict)
         except Exception as error:
@@ -157,8 +155,6 @@ class Gate:
                 in_a_row = passed.pop(facts.sender, 0) + 1
                 if verdict.allowed:
                     passed[facts.sender] = in_a_row
-                    if len(passed) > _SENDERS:
-                        del passed[next(iter(passed))]
                 else:
                     self._suppressed.add((facts.conversation, facts.id))
         return verdict.allowed
@@ -196,8 +192,6 @@ class Gate:
         presence = self._presences.get(conversation)
         if presence is None:
             presence = self._presences[conversation] = _Presence()
-            if len(self._presences) > _CONVERSATIONS:
-                self._presences.popitem(last=False)
         else:
             self._presences.move_to_end(conversation)
         return presence

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from loopfuse.sdk.latest import Latest
+from loopfuse.core.latest import Latest
 
 _CONVERSATIONS, _THREADS, _UNREAD_IDS = 20_000, 64, 64
 

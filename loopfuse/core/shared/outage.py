@@ -8,6 +8,7 @@ import time
 from collections.abc import Hashable
 from typing import Any
 
+from loopfuse.core.latest import Latest
 from loopfuse.core.shared.change import Change
 
 log = logging.getLogger("loopfuse.store")
@@ -21,21 +22,19 @@ _MAX_OWED = 10_000
 class Outages:
     def __init__(self) -> None:
         self.retry_seconds = RETRY_SECONDS
-        self._owed: dict[Hashable, Change[Any]] = {}
+        self._owed: Latest[Hashable, Change[Any]] = Latest(_MAX_OWED)
         self._cause: str | None = None
         self._ended_at = -math.inf
         self._is_relapse = False
 
     def owe(self, subject: Hashable, change: Change[Any]) -> None:
         """Keep the latest change on each subject. Call it under the guard's lock, like `take_owed`."""
-        self._owed.pop(subject, None)
         self._owed[subject] = change
-        if len(self._owed) > _MAX_OWED:
-            del self._owed[next(iter(self._owed))]
 
     def take_owed(self) -> list[Change[Any]]:
-        owed, self._owed = self._owed, {}
-        return list(owed.values())
+        owed = list(self._owed.values())
+        self._owed.clear()
+        return owed
 
     def begin(self, cause: str) -> None:
         self._is_relapse = cause == self._cause and time.monotonic() - self._ended_at < _RELAPSE_SECONDS

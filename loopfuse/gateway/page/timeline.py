@@ -9,10 +9,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from loopfuse.core.facts import Facts
+from loopfuse.core.latest import Latest
 from loopfuse.core.verdict import Reason, Verdict
 from loopfuse.gateway.page.search import Search
 from loopfuse.gateway.page.stops import epoch_ms
-from loopfuse.sdk.latest import Latest
 
 BAR_SECONDS, BARS = 5, 60
 KEPT_LINES = 2_000

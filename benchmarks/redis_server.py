@@ -13,12 +13,9 @@ from typing import Self
 
 import redis
 
+from benchmarks.ports import free_port
+
 PROGRAM = shutil.which(os.environ.get("LOOPFUSE_REDIS_SERVER", "redis-server"))
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class RedisServer:

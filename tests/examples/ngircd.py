@@ -1,13 +1,11 @@
 """A real ngircd on loopback, and a client for it that shares no code with the plugin."""
 
-import os
 import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
 
-import pytest
-
+from tests.support.programs import skip_unless_ci
 from tests.support.running import wait_until
 
 PASSWORD = "correct horse"
@@ -37,10 +35,7 @@ def ngircd(folder):
     """Yields its port."""
     program = shutil.which("ngircd") or shutil.which("ngircd", path="/usr/sbin")
     if program is None:
-        reason = "ngircd is not installed; on Debian run: sudo apt-get install ngircd"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
+        skip_unless_ci("ngircd is not installed; on Debian run: sudo apt-get install ngircd")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     config, log, empty = folder / "ngircd.conf", folder / "ngircd.log", folder / "conf.d"

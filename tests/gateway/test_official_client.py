@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 
 from tests.support.gateway import DEVICES, TOKEN, gateway_config, running_gateway
+from tests.support.programs import skip_unless_ci
 
 _HERE = Path(__file__).parent
 
@@ -18,10 +19,7 @@ _HERE = Path(__file__).parent
 def client_folder():
     folder = Path(os.environ.get("LOOPFUSE_NODE_CLIENT") or _HERE.parents[1] / ".venv-node").absolute()
     if not (folder / "node_modules/@openclaw/gateway-client").is_dir():
-        reason = "@openclaw/gateway-client is not installed; in the checkout run: .ci/node-client"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
+        skip_unless_ci("@openclaw/gateway-client is not installed; in the checkout run: .ci/node-client")
     return folder
 
 

@@ -8,6 +8,7 @@ import socket
 import pytest
 from aiohttp import web
 
+from benchmarks import ports
 from loopfuse.cli import app
 from loopfuse.gateway.credentials import secret_file
 from loopfuse.gateway.state_files import find_address, record_address
@@ -43,8 +44,7 @@ async def gateway(tmp_path):
 
 @pytest.fixture
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return ports.free_port()
 
 
 class Stranger:

@@ -1,9 +1,9 @@
-import os
 import shutil
 
-import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
+
+from tests.support.programs import skip_unless_ci
 
 # Chromium would otherwise call its maker at every start.
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -14,10 +14,7 @@ expect.set_options(timeout=20_000)
 @pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def browser():
     if (program := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        reason = "chromium is not on PATH; on Debian run: sudo apt-get install chromium"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
+        skip_unless_ci("chromium is not on PATH; on Debian run: sudo apt-get install chromium")
     async with async_playwright() as playwright:
         launched = await playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *_QUIET])
         yield launched

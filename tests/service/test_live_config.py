@@ -4,11 +4,11 @@ import socket
 
 import pytest
 
+from benchmarks.ports import free_port
 from loopfuse.gateway.service import ListenError
 from loopfuse.gateway.state_files import find_address
 from loopfuse.sdk import AccountError
 from tests.service.support import Refused, budget, chat, message, two_accounts, until
-from tests.support.slack_server import free_port
 
 
 def in_place(rig, config):

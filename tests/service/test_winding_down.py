@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
+from benchmarks.ports import free_port
 from loopfuse.gateway.state_files import find_address
 from loopfuse.sdk import AccountError
 from loopfuse.sdk.testing import recording
 from tests.service.support import chat, message, two_accounts, until
 from tests.support.gateway import FACTS, HOOK_TOKEN
-from tests.support.slack_server import free_port
 
 REQUEST = "gateway.restart.request"
 PERSON = {"sender": "maya", "sender_is_bot": False, "mentioned": True}

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from benchmarks.ports import free_port
 from loopfuse.sdk.testing import ChannelConformance, Platform, Posted
 from tests.support import slack_server as wire
 
@@ -11,7 +12,7 @@ class Workspace(Platform):
     pinging_text = f"<!channel> <!here> <!subteam^S01> @channel <@{wire.PERSON}>"
 
     def __init__(self, slack, over_http):
-        port = wire.free_port()
+        port = free_port()
         self.slack, self.other = slack, wire.SlackApp("other")
         self.app = slack.install("us", request_url=f"http://127.0.0.1:{port}/events" if over_http else None)
         self.account, self.config = slack.account(self.app), {"gateway": {"port": port}}

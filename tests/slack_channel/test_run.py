@@ -2,9 +2,10 @@
 
 from contextlib import contextmanager
 
+from benchmarks.ports import free_port
 from tests.slack_channel.support import FAST_LOOP, slow_down
 from tests.support.running import loopfuse_run, wait_until
-from tests.support.slack_server import PERSON, ROOM, bot_event, free_port, person_event
+from tests.support.slack_server import PERSON, ROOM, bot_event, person_event
 
 RESPONDER = """
 from loopfuse import Reply

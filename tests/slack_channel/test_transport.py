@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
+from benchmarks.ports import free_port
 from loopfuse import Dispatcher, Guard
 from loopfuse.channels.slack import delivery, transport
 from loopfuse.sdk.supervisor import Supervisor
@@ -18,7 +19,7 @@ OPEN = {"groupPolicy": "open", "allowBots": True, "requireMention": False}
 
 @asynccontextmanager
 async def running(slack, *, http=False, responder=lambda facts: f"re: {facts.text}", identity=None, **keys):
-    port = wire.free_port()
+    port = free_port()
     url = f"http://127.0.0.1:{port}/slack/events" if http else None
     app = slack.install("us", request_url=url, identity=identity or {})
     guard = Guard({"gateway": {"port": port}, "channels": {"slack": {**OPEN, **slack.account(app), **keys}}})

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from benchmarks.redis_server import free_port
+from benchmarks.ports import free_port
 from loopfuse import Dispatcher, Reason
 from loopfuse.sdk.account import SupervisedAccount
 from tests.store.test_sharing import talk_through

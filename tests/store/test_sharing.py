@@ -12,7 +12,7 @@ import pytest
 from benchmarks.arena import scenarios
 from benchmarks.arena.policies import Loopfuse
 from benchmarks.arena.scoring import play
-from benchmarks.redis_server import free_port
+from benchmarks.ports import free_port
 from loopfuse import ConfigError, Guard, Reason
 from tests.rules.talk import Talk
 from tests.support.messages import TURN_RULES_OFF, bot, own, person, protection

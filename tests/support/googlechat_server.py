@@ -10,7 +10,6 @@ import itertools
 import json
 import queue
 import re
-import socket
 import threading
 import time
 from collections import deque
@@ -23,6 +22,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth import crypt, jwt
+
+from benchmarks.ports import free_port
 
 SPACE, DM = "spaces/OPS", "spaces/DM"
 PERSON, OTHER_BOT = "users/100", "users/200"
@@ -56,11 +57,6 @@ def token(key="google", kid=None, **claims):
     usual = {"iss": "https://accounts.google.com", "email_verified": True} if key != "chat" else {"iss": CHAT}
     signer = crypt.RSASigner(_key(key), kid or key)
     return jwt.encode(signer, {"iat": now, "exp": now + 3600, **usual, **claims}).decode()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return held.getsockname()[1]
 
 
 def interaction(message, space_type="SPACE", *, add_on=False):

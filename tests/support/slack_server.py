@@ -7,7 +7,6 @@ import asyncio
 import hashlib
 import hmac
 import json
-import socket
 import threading
 import time
 import uuid
@@ -99,11 +98,6 @@ def signed_headers(secret, body, *, age=0):
         "X-Slack-Request-Timestamp": at,
         "X-Slack-Signature": f"v0={digest}",
     }
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 class SlackServer:

@@ -1,13 +1,13 @@
 """Runs a module's tests twice: with guards in memory, and with guards on a real redis-server."""
 
 import itertools
-import os
 
 import pytest
 import redis
 
 from benchmarks.redis_server import PROGRAM, RedisServer
 from loopfuse import Guard
+from tests.support.programs import skip_unless_ci
 
 _DATABASES = 8
 _turns = itertools.cycle(range(_DATABASES))
@@ -30,10 +30,7 @@ def new_guard(config=None, **options):
 
 def redis_server(*options, **keys):
     if PROGRAM is None:
-        reason = "redis-server is not installed; on Debian run: sudo apt-get install redis-server"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
+        skip_unless_ci("redis-server is not installed; on Debian run: sudo apt-get install redis-server")
     return RedisServer(*options, **keys)
 
 

@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.support.programs import skip_unless_ci
 from tests.support.running import wait_until
 
 PASSWORD = "correct-horse-battery"
@@ -47,10 +48,7 @@ def _interpreter():
         return Path(chosen).absolute()
     if (beside := _CHECKOUT / ".venv-synapse/bin/python").exists():
         return beside
-    reason = f"Synapse is not installed; in the checkout run: {_INSTALL}"
-    if os.environ.get("CI") == "true":
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
+    skip_unless_ci(f"Synapse is not installed; in the checkout run: {_INSTALL}")
 
 
 class Synapse:
